@@ -1,0 +1,41 @@
+/** What each layer of docs/architecture.md may import, besides itself and model/. */
+const layers = {
+  model: [],
+  platform: [],
+  journal: ['platform'],
+  store: ['journal', 'platform'],
+  selector: [],
+  broker: ['selector', 'store', 'platform'],
+  client: ['platform'],
+  connect: ['client', 'broker', 'platform'],
+  xa: [],
+  cli: ['connect', 'xa', 'store', 'journal', 'platform'],
+};
+
+module.exports = {
+  forbidden: [
+    {
+      name: 'no-cycles',
+      severity: 'error',
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+    },
+    ...Object.entries(layers).map(([layer, below]) => ({
+      name: `${layer}-imports-down`,
+      severity: 'error',
+      from: { path: `^src/${layer}/` },
+      to: { path: '^src/', pathNot: `^src/(${[layer, 'model', ...below].join('|')})/` },
+    })),
+    {
+      name: 'engine-reaches-the-os-through-platform',
+      severity: 'error',
+      from: { path: '^src/(journal|store|broker)/' },
+      to: { dependencyTypes: ['core'], path: '^(node:)?(fs|os|timers|child_process|perf_hooks|net)' },
+    },
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules' },
+    tsPreCompilationDeps: true,
+    tsConfig: { fileName: 'tsconfig.json' },
+  },
+};

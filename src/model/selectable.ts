@@ -1,0 +1,11 @@
+/** What a selector can see of a message. */
+export interface Selectable {
+  readonly id: string;
+  readonly priority: number;
+  readonly persistent: boolean;
+  readonly timestamp: number;
+  readonly type: string | undefined;
+  readonly correlationId: string | undefined;
+  readonly group: string | undefined;
+  readonly properties: Readonly<Record<string, string | number | boolean>>;
+}

@@ -1,0 +1,50 @@
+/**
+ * The engine's only way to files. Calls fail with Node's system errors (`error.code` is 'ENOSPC', 'ENOENT', ...).
+ * Methods ending in `Now`, and those that return no promise, block the event loop.
+ */
+export interface Disk {
+  openToRead(path: string): DiskFile;
+  /** Opens an existing file for reading and writing. */
+  open(path: string): Promise<DiskFile>;
+  /** Opens a file for reading and writing, created or emptied. */
+  create(path: string): Promise<DiskFile>;
+  /** Replaces `to` if it exists. */
+  rename(from: string, to: string): Promise<void>;
+  /** A missing file is no error. */
+  remove(path: string): Promise<void>;
+
+  list(directory: string): Promise<string[]>;
+  /** Creates missing parents too. Resolves with the topmost directory that it created, if any. */
+  makeDirectory(directory: string): Promise<string | undefined>;
+  /** Makes the creates, renames and removals within `directory` durable. */
+  syncDirectory(directory: string): Promise<void>;
+  /** Rejects unless this process may create files in `directory`. */
+  checkWritable(directory: string): Promise<void>;
+  /** Equal for every path that leads to one directory. */
+  identify(directory: string): Promise<string>;
+  /** What this process may still write to the file system that holds `directory`. */
+  freeBytes(directory: string): number;
+  /** Takes the directory's exclusive lock, which dies with the process. Undefined while another holds it. */
+  tryLock(directory: string): Promise<Lock | undefined>;
+}
+
+export interface DiskFile {
+  size(): number;
+  /** Fills `target` from `position` and returns the number of bytes read: fewer only at the end of the file. */
+  read(target: Uint8Array, position: number): number;
+  /** Both return the number of bytes written, which may fall short. */
+  write(source: Uint8Array, position: number): Promise<number>;
+  writeNow(source: Uint8Array, position: number): number;
+  /** Puts the file's bytes and size on stable storage. After a failure, reads may show bytes that never got there. */
+  sync(): Promise<void>;
+  syncNow(): void;
+  /** Cuts the file, or extends it with zeros that take no room yet. */
+  resize(size: number): Promise<void>;
+  resizeNow(size: number): void;
+  /** Never throws: what mattered was synced. Requires: no call on this file is in flight. */
+  close(): void;
+}
+
+export interface Lock {
+  release(): void;
+}

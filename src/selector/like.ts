@@ -1,0 +1,73 @@
+/** The part of a pattern between two `%`. It always matches the same number of code points. */
+interface Run {
+  /** Literal text, with one `_` between each neighbouring pair. Never an empty list. */
+  readonly literals: string[];
+  codePoints: number;
+}
+
+const NO_MATCH = -1;
+
+/**
+ * The first run is tied to the start of the text and the last to its end. For each run between them the leftmost
+ * match leaves the most room for the rest, so no choice is revisited: at worst text length times run length.
+ */
+export function compileLike(pattern: string, escape: string | undefined): (text: string) => boolean {
+  const [first, ...middle] = splitIntoRuns(pattern, escape);
+  const last = middle.pop();
+  if (last === undefined) return (text) => matchAt(first, text, 0) === text.length;
+
+  return (text) => {
+    let index = matchAt(first, text, 0);
+    for (let i = 0; i < middle.length && index !== NO_MATCH; i++) index = matchFrom(middle[i], text, index);
+    if (index === NO_MATCH) return false;
+
+    let start = text.length;
+    for (let i = 0; i < last.codePoints && start >= index; i++) start -= splitsPair(text, start - 1) ? 2 : 1;
+    return start >= index && matchAt(last, text, start) === text.length;
+  };
+}
+
+function splitIntoRuns(pattern: string, escape: string | undefined): Run[] {
+  const characters = Array.from(pattern);
+  let run: Run = { literals: [''], codePoints: 0 };
+  const runs = [run];
+  for (let i = 0; i < characters.length; i++) {
+    const escaped = characters[i] === escape && ['%', '_', escape].includes(characters[i + 1]);
+    const character = characters[escaped ? ++i : i];
+    if (character === '%' && !escaped) {
+      runs.push((run = { literals: [''], codePoints: 0 }));
+      continue;
+    }
+    if (character === '_' && !escaped) run.literals.push('');
+    else run.literals[run.literals.length - 1] += character;
+    run.codePoints++;
+  }
+  return runs;
+}
+
+/** Where the leftmost match at or after `from` ends. */
+function matchFrom(run: Run, text: string, from: number): number {
+  for (let start = from; start + run.codePoints <= text.length; start++) {
+    start = text.indexOf(run.literals[0], start);
+    if (start === -1) break;
+    const end = splitsPair(text, start) ? NO_MATCH : matchAt(run, text, start);
+    if (end !== NO_MATCH) return end;
+  }
+  return NO_MATCH;
+}
+
+/** Where the match that begins at `start` ends. Requires: `start` is not inside a surrogate pair. */
+function matchAt({ literals }: Run, text: string, start: number): number {
+  let index = start;
+  for (let i = 0; i < literals.length; i++) {
+    if (i > 0) index += splitsPair(text, index + 1) ? 2 : 1;
+    if (index > text.length || !text.startsWith(literals[i], index)) return NO_MATCH;
+    index += literals[i].length;
+    if (splitsPair(text, index)) return NO_MATCH;
+  }
+  return index;
+}
+
+function splitsPair(text: string, index: number): boolean {
+  return (text.codePointAt(index - 1) ?? 0) > 0xffff;
+}

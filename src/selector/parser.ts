@@ -3,13 +3,13 @@ import { invalidSelector } from './invalid-selector.js';
 import { readToken, type Token } from './lexer.js';
 import { LONG_OUT_OF_RANGE, MIN_LONG_MAGNITUDE } from './numeric-literal.js';
 import { typeOf, type Expression, type Step, type Type } from './syntax.js';
-import type { ArithmeticOperator } from './values.js';
 
 /** In UTF-16 units. */
 export const MAX_LENGTH = 1_000_000;
 /** Brackets, NOT and signs inside one another. It bounds the stack in parsing, compiling and evaluation. */
 export const MAX_NESTING = 256;
 
+const OPERATORS = { sum: ['+', '-'], product: ['*', '/'] } as const;
 const PREDICATE_STARTS = new Set<Token['kind']>(['=', '<>', '<', '<=', '>', '>=', 'BETWEEN', 'IN', 'IS', 'LIKE']);
 
 /** Undefined when the text holds no token. The grammar is in docs/selectors.md. */
@@ -20,7 +20,7 @@ export function parse(text: string): Expression | undefined {
   return new Parser(text).selector();
 }
 
-/** Recursive descent, with one method per level of precedence, loosest first. */
+/** Recursive descent, loosest precedence first. Levels call each other directly: callbacks would double the stack. */
 class Parser {
   readonly #text: string;
   #token: Token;
@@ -33,36 +33,31 @@ class Parser {
 
   selector(): Expression | undefined {
     if (this.#token.kind === 'end') return undefined;
-    const expression = this.#or();
+    const expression = this.#junction('OR');
     this.#expect('end', 'an operator or the end of the selector');
     return this.#typed(expression, 'condition', 'a selector');
   }
 
-  #or(): Expression {
-    return this.#junction('OR', () => this.#and());
-  }
-
-  #and(): Expression {
-    return this.#junction('AND', () => this.#not());
-  }
-
-  #junction(kind: 'AND' | 'OR', operand: () => Expression): Expression {
-    const first = operand();
-    if (this.#token.kind !== kind) return first;
-    const operands = [this.#typed(first, 'condition', kind)];
-    while (this.#accept(kind)) operands.push(this.#typed(operand(), 'condition', kind));
-    return { kind, index: first.index, operands };
+  #junction(kind: 'AND' | 'OR'): Expression {
+    const operands: Expression[] = [];
+    do operands.push(kind === 'OR' ? this.#junction('AND') : this.#not());
+    while (this.#accept(kind));
+    if (operands.length === 1) return operands[0];
+    for (const operand of operands) this.#typed(operand, 'condition', kind);
+    return { kind, index: operands[0].index, operands };
   }
 
   #not(): Expression {
     const { index } = this.#token;
     if (!this.#accept('NOT')) return this.#predicate();
-    const operand = this.#nested(index, () => this.#not());
+    this.#descend(index);
+    const operand = this.#not();
+    this.#nesting--;
     return { kind: 'not', index, operand: this.#typed(operand, 'condition', 'NOT') };
   }
 
   #predicate(): Expression {
-    const left = this.#sum();
+    const left = this.#arithmetic('sum');
     const predicate = this.#comparison(left) ?? this.#isNull(left) ?? this.#negatable(left);
     if (PREDICATE_STARTS.has(this.#token.kind)) {
       this.#refuse(this.#token.index, 'comparisons cannot be chained; join them with AND or OR, or add brackets');
@@ -73,7 +68,7 @@ class Parser {
   #comparison(left: Expression): Expression | undefined {
     const operator = this.#accept('=', '<>', '<', '<=', '>', '>=');
     if (operator === undefined) return undefined;
-    const right = this.#sum();
+    const right = this.#arithmetic('sum');
     // Equality between unlike types is not refused, because the specification gives it a value: false.
     if (operator !== '=' && operator !== '<>') {
       this.#typed(left, 'number', operator);
@@ -99,9 +94,9 @@ class Parser {
 
   #between(operand: Expression, negated: boolean): Expression {
     this.#typed(operand, 'number', 'BETWEEN');
-    const low = this.#typed(this.#sum(), 'number', 'BETWEEN');
+    const low = this.#typed(this.#arithmetic('sum'), 'number', 'BETWEEN');
     this.#expect('AND', 'AND between the two bounds');
-    const high = this.#typed(this.#sum(), 'number', 'BETWEEN');
+    const high = this.#typed(this.#arithmetic('sum'), 'number', 'BETWEEN');
     return { kind: 'between', index: operand.index, negated, operand, low, high };
   }
 
@@ -127,20 +122,13 @@ class Parser {
     return { kind: 'like', index: left.index, name, pattern, escape };
   }
 
-  #sum(): Expression {
-    return this.#arithmetic(['+', '-'], () => this.#product());
-  }
-
-  #product(): Expression {
-    return this.#arithmetic(['*', '/'], () => this.#signed());
-  }
-
-  #arithmetic(operators: readonly ArithmeticOperator[], operand: () => Expression): Expression {
-    const first = operand();
+  #arithmetic(level: 'sum' | 'product'): Expression {
+    const first = level === 'sum' ? this.#arithmetic('product') : this.#signed();
     const steps: Step[] = [];
-    for (let operator = this.#accept(...operators); operator; operator = this.#accept(...operators)) {
+    for (let operator; (operator = this.#accept(...OPERATORS[level]));) {
       if (steps.length === 0) this.#typed(first, 'number', operator);
-      steps.push({ operator, operand: this.#typed(operand(), 'number', operator) });
+      const operand = level === 'sum' ? this.#arithmetic('product') : this.#signed();
+      steps.push({ operator, operand: this.#typed(operand, 'number', operator) });
     }
     return steps.length === 0 ? first : { kind: 'arithmetic', index: first.index, first, steps };
   }
@@ -153,14 +141,18 @@ class Parser {
       this.#advance();
       return { kind: 'literal', index, value: -MIN_LONG_MAGNITUDE };
     }
-    const operand = this.#nested(index, () => this.#signed());
+    this.#descend(index);
+    const operand = this.#signed();
+    this.#nesting--;
     return { kind: 'sign', index, negative: sign === '-', operand: this.#typed(operand, 'number', sign) };
   }
 
   #primary(): Expression {
     const { index } = this.#token;
     if (this.#accept('(')) {
-      const inner = this.#nested(index, () => this.#or());
+      this.#descend(index);
+      const inner = this.#junction('OR');
+      this.#nesting--;
       this.#expect(')', 'an operator or a closing bracket');
       return inner;
     }
@@ -198,11 +190,8 @@ class Parser {
     return token.value;
   }
 
-  #nested(index: number, inner: () => Expression): Expression {
+  #descend(index: number): void {
     if (++this.#nesting > MAX_NESTING) this.#refuse(index, `it nests deeper than the limit of ${MAX_NESTING} levels`);
-    const expression = inner();
-    this.#nesting--;
-    return expression;
   }
 
   #typed(expression: Expression, needed: Type, user: string): Expression {

@@ -1,0 +1,14 @@
+export { SimulatedClock, StalledError, type Budget, type ProcessClock } from './clock.js';
+export { SimulatedDisk } from './disk.js';
+export { SimulatedDrive, type Counters, type Latency } from './drive.js';
+export {
+  SimulatedCrash,
+  type Fault,
+  type FaultHook,
+  type Operation,
+  type OperationKind,
+  type PowerCutOptions,
+} from './faults.js';
+export { SimulatedMachine, type Outcome, type SimulatedProcess } from './machine.js';
+export { PAGE_BYTES, SECTOR_BYTES } from './pages.js';
+export { Random } from './random.js';

@@ -172,9 +172,10 @@ function chooseVersions(changes: readonly Change[], { random, keep, tear }: Odds
 function tear({ page, from, to }: PageVersion, old: Page | undefined, random: Random): Page {
   const result = copyPage(old);
   const take = (start: number, end: number): void => result.set(page.subarray(start, end), start);
-  if (random.chance(0.5)) {
+  const shape = random.pick(['sectors', 'sectors', 'head', 'tail']);
+  if (shape === 'sectors') {
     for (let at = 0; at < PAGE_BYTES; at += SECTOR_BYTES) if (random.chance(0.5)) take(at, at + SECTOR_BYTES);
-  } else if (random.chance(0.5)) {
+  } else if (shape === 'head') {
     take(0, random.between(from, to - 1));
   } else {
     take(random.between(from + 1, to), PAGE_BYTES);

@@ -1,0 +1,94 @@
+import type { Target } from './destination.js';
+import type { Properties } from './envelope.js';
+import type { Policy } from './policy.js';
+
+/** Durations are in milliseconds and sizes in bytes, here and everywhere. */
+export interface ConnectOptions {
+  /**
+   * When a send, ack or commit resolves. With 'always', the default, once it is on stable storage. With
+   * `{ interval }` and 'never', once the OS has it: that survives the process, but not a power cut.
+   */
+  fsync?: FsyncPolicy;
+  /** Default true: while syncs are very quick they may run on the main thread. */
+  blockingSync?: boolean;
+  /** Called during recovery, with bytes. */
+  onProgress?: (progress: Progress) => void;
+  /** The size at which the journal begins a new file. Default 32 MiB. Kept in the store. */
+  segmentBytes?: number;
+  /** Past it, sends fail with STORE_FULL. Kept in the store; Infinity removes it. */
+  maxBytes?: number;
+  /** Default 64 MiB. */
+  maxMessageBytes?: number;
+  /** How long to wait for another process to release the store. Default 0: fail with LOCKED. */
+  lockTimeout?: number;
+  /** Lets other processes on this machine use the store while it is open here. */
+  share?: boolean;
+  /** Scopes durable subscription names. One connection at a time may use it. */
+  clientId?: string;
+  /** The default policy. Kept in the store: one that is given replaces the stored one. */
+  policy?: Policy;
+  /** Policies by queue name or 'topic:name', with wildcards. They merge by field, the most specific winning. */
+  policies?: Record<string, Policy>;
+  /** Default true. With false, a directory that holds no store yet is NOT_FOUND. */
+  create?: boolean;
+}
+
+export type FsyncPolicy = 'always' | 'never' | { interval: number };
+
+export interface Progress {
+  done: number;
+  total: number;
+}
+
+export interface SendOptions {
+  /** Names must be selector identifiers. */
+  properties?: Properties;
+  /** 0 to 9, higher first. Default 4. */
+  priority?: number;
+  /** 0 or absent: never expires. */
+  ttl?: number;
+  delay?: number;
+  /** Default true. With false the send does not wait for the disk, and a crash may drop it. */
+  persistent?: boolean;
+  type?: string;
+  correlationId?: string;
+  replyTo?: Target;
+  /** Messages of one group go out in order, and never to two handlers at once. */
+  group?: string;
+  /** A repeat to the same destination within `dedupWindow` stores nothing, and resolves with the first id. */
+  dedupId?: string;
+}
+
+export type BatchEntry = SendOptions & { body: unknown };
+
+export interface Wait {
+  timeout?: number;
+  signal?: AbortSignal;
+}
+
+/** With a topic, `subscription` says whose backlog. */
+export interface Selection {
+  selector?: string;
+  subscription?: string;
+}
+
+export type StartAt = 'new' | 'earliest' | { offset: number } | { time: number };
+
+export interface ConsumerOptions {
+  /** A JMS message selector. A queue skips what does not match; a topic discards it. */
+  selector?: string;
+  /** Topics: makes the subscription durable. Consumers under one name share its messages. */
+  subscription?: string;
+  /** Topics, for a new subscription: where it begins among retained messages. Default 'new'. */
+  startAt?: StartAt;
+  /** Leaves out what this connection, or for a durable subscription this `clientId`, sends. */
+  noLocal?: boolean;
+  /** How many messages may be fetched ahead. The embedded store fetches none ahead. */
+  prefetch?: number;
+}
+
+/**
+ * In 'auto' and 'dups-ok', `receive` acks before it resolves (lazily in 'dups-ok'), while a listener or
+ * `for await` acks once its body has completed.
+ */
+export type AckMode = 'transacted' | 'individual' | 'client' | 'auto' | 'dups-ok';

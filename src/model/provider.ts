@@ -1,0 +1,103 @@
+import type { Destination } from './destination.js';
+import type { Envelope } from './envelope.js';
+import type { SpoolError } from './errors.js';
+import type { IdPrefix } from './ids.js';
+import type { ConsumerOptions, Selection } from './options.js';
+import type { Stats } from './stats.js';
+
+export type Capabilities = Record<
+  'atomicTransactions' | 'prepare' | 'queueSelectors' | 'browse' | 'strictPriority' | 'groups' | 'dedup' | 'replay',
+  boolean
+>;
+
+/** The most that one transaction may send, counting `MESSAGE_OVERHEAD_BYTES` for each message. */
+export const MAX_TRANSACTION_BYTES = 512 * 2 ** 20;
+export const MESSAGE_OVERHEAD_BYTES = 64;
+
+/**
+ * One connection's way to a broker. Arguments arrive checked. A method that returns a promise reports
+ * failure through it, and has copied what it needs from envelopes by the time it returns.
+ */
+export interface Provider {
+  readonly storeId: string;
+  readonly capabilities: Capabilities;
+  /** The prefix of the ids of all that this connection sends. */
+  readonly idPrefix: IdPrefix;
+  /** Sets who hears of trouble. Warnings from before this call are passed on during it. */
+  watch(watcher: Watcher): void;
+
+  /**
+   * Applies all of `sends` and `acks`, or none, in the order of the calls. After a failure the caller still
+   * holds the deliveries, and releases them. With `lazy`, it need not wait for a sync.
+   */
+  commit(sends: readonly Envelope[], acks: readonly Delivery[], lazy?: boolean): Promise<void>;
+  /** Hands deliveries back. A later poll finds them, even before this resolves. */
+  release(deliveries: readonly Delivery[], release: Release): Promise<void>;
+
+  subscribe(from: Destination, options: FeedOptions): Promise<Feed>;
+  unsubscribe(subscription: string): Promise<void>;
+  browse(from: Destination, selection: Selection): AsyncIterable<Delivery>;
+  /** It lasts as long as this provider. */
+  createTemporaryQueue(): Promise<Destination>;
+
+  /** As `commit`, but nothing takes effect until `settle`. The deliveries pass to the prepared transaction. */
+  prepare(xid: string, sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void>;
+  settle(xid: string, outcome: 'commit' | 'rollback'): Promise<void>;
+  listPrepared(): Promise<string[]>;
+
+  stats(): Promise<Stats>;
+  compact(): Promise<void>;
+  backup(directory: string): Promise<void>;
+  purge(from: Destination, selection: Selection): Promise<number>;
+  redrive(from: Destination, selection: Selection): Promise<number>;
+
+  /** Waits for what is under way. Requires: its feeds are closed, and their deliveries committed or released. */
+  close(): Promise<void>;
+}
+
+export interface Watcher {
+  warning(warning: Error): void;
+  /** The provider is unusable from now on. */
+  error(error: SpoolError): void;
+}
+
+export interface FeedOptions extends ConsumerOptions {
+  /** Whether the deliveries go to one handler in turn, so that it may hold several of one group. */
+  readonly sequential: boolean;
+  /** Called when a poll that came up short is worth repeating. It may poll at once. */
+  readonly wake: () => void;
+}
+
+/** How the messages of a poll will be used. */
+export type PollMode =
+  | 'normal'
+  /** They are acknowledged, durably, before the application sees them. */
+  | 'ack-first'
+  /** The session asks while it holds others, so it must not be made to wait for those. */
+  | 'holding';
+
+export interface Feed {
+  /** Takes up to `max` of the messages that are available, without waiting for more. One poll at a time. */
+  poll(max: number, mode: PollMode): Delivery[] | Promise<Delivery[]>;
+  /** Deliveries stay valid. Requires: no poll is under way. */
+  close(): Promise<void>;
+}
+
+/** A message in a consumer's hands. It is committed or released once, through the provider that made it. */
+export interface Delivery {
+  readonly envelope: Envelope;
+  readonly deliveryCount: number;
+  readonly redelivered: boolean;
+}
+
+export interface Release {
+  readonly outcome:
+    | /** The application never saw it. */ 'unseen'
+    | /** It was seen, but refused for lack of room: the delivery is not counted. */ 'refused'
+    | /** An orderly close: counted, but no failure. */ 'closed'
+    | /** A failure, to be redelivered at once. */ 'rolled-back'
+    | /** A failure, to be redelivered after the policy's back-off, or after `delay`. */ 'failed';
+  readonly delay?: number;
+  /** For `deadLetterReason`. */
+  readonly reason?: string;
+}

@@ -1,0 +1,107 @@
+import { SpoolError, describeThrown, hasCode } from '../model/errors.js';
+import type { Disk, DiskFile } from './disk.js';
+
+export function systemCode(error: unknown): string | undefined {
+  return error instanceof SpoolError ? undefined : (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+export function isNoRoom(error: unknown): boolean {
+  const code = systemCode(error);
+  return code === 'ENOSPC' || code === 'EDQUOT' || code === 'EFBIG' || hasCode(error, 'STORE_FULL');
+}
+
+/** Gives a system error its code. `doing` completes "Could not ...". */
+export function toSpoolError(error: unknown, doing: string): SpoolError {
+  if (error instanceof SpoolError) return error;
+  const message = `Could not ${doing}: ${describeThrown(error)}`;
+  return new SpoolError(isNoRoom(error) ? 'STORE_FULL' : 'IO_FAILED', message, { cause: error });
+}
+
+/** After one of these, what the page cache shows may never reach the disk, so the store must stop. */
+export class SyncFailure extends SpoolError {
+  constructor(path: string, cause: unknown) {
+    super(
+      'IO_FAILED',
+      `Could not sync ${path}: ${describeThrown(cause)}. What was under way may or may not be stored. ` +
+        'Check the disk, then reopen the store.',
+      { cause },
+    );
+  }
+}
+
+export async function syncFile(file: DiskFile, path: string): Promise<void> {
+  try {
+    await file.sync();
+  } catch (error) {
+    throw new SyncFailure(path, error);
+  }
+}
+
+export async function syncDirectory(disk: Disk, directory: string): Promise<void> {
+  try {
+    await disk.syncDirectory(directory);
+  } catch (error) {
+    // Without a descriptor the sync never began, and so can be tried again.
+    throw systemCode(error) === 'EMFILE' || systemCode(error) === 'ENFILE' ? error : new SyncFailure(directory, error);
+  }
+}
+
+export async function writeAll(file: DiskFile, source: Uint8Array, position: number): Promise<void> {
+  for (let done = 0; done < source.length;) done += await file.write(source.subarray(done), position + done);
+}
+
+export function writeAllNow(file: DiskFile, source: Uint8Array, position: number): void {
+  let done = file.writeNow(source, position);
+  while (done < source.length) done += file.writeNow(source.subarray(done), position + done);
+}
+
+/** Creates or replaces a file and syncs it, but not its name. After a failure the file is removed. */
+export async function writeFile(disk: Disk, path: string, fill: (file: DiskFile) => Promise<void>): Promise<void> {
+  const file = await disk.create(path);
+  try {
+    await fill(file);
+    await syncFile(file, path);
+  } catch (error) {
+    file.close();
+    // The first error is the one to report, and the next open removes what is left over.
+    await disk.remove(path).catch(() => undefined);
+    throw error;
+  }
+  file.close();
+}
+
+export function withFile<T>(disk: Disk, path: string, use: (file: DiskFile) => T): T {
+  const file = disk.openToRead(path);
+  try {
+    return use(file);
+  } finally {
+    file.close();
+  }
+}
+
+/** Up to `length` bytes: fewer at the end of the file. */
+export function readBytes(file: DiskFile, position: number, length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(length);
+  return bytes.subarray(0, file.read(bytes, position));
+}
+
+const COPY_STEP_BYTES = 2 ** 20;
+
+/** Copies the bytes from `start` to `end` to `position` in `target`. Resolves with how many there were. */
+export async function copyRange(
+  source: DiskFile,
+  start: number,
+  end: number,
+  target: DiskFile,
+  position: number,
+): Promise<number> {
+  const step = Buffer.allocUnsafe(Math.min(COPY_STEP_BYTES, end - start));
+  let done = 0;
+  while (start + done < end) {
+    const length = source.read(step.subarray(0, end - start - done), start + done);
+    if (length === 0) break;
+    await writeAll(target, step.subarray(0, length), position + done);
+    done += length;
+  }
+  return done;
+}

@@ -1,0 +1,351 @@
+import { join } from 'node:path';
+import { Deferred } from '../model/deferred.js';
+import { SpoolError, describeThrown, ignore } from '../model/errors.js';
+import type { FsyncPolicy } from '../model/options.js';
+import type { Timer } from '../platform/clock.js';
+import type { DiskFile } from '../platform/disk.js';
+import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
+import type { Platform } from '../platform/platform.js';
+import { Batch, Durability } from './batch.js';
+import { type Frame, sealFrame } from './frame.js';
+import type { Reserve } from './reserve.js';
+import { SEGMENT_HEADER_BYTES, type Segment } from './segment.js';
+import { createSegment } from './segment-files.js';
+import { SegmentWriter, SyncPace } from './segment-writer.js';
+
+/** Past this a batch takes no more, and later transactions wait their turn in the next. */
+const BATCH_BYTES = 4 * 2 ** 20;
+const FIRST_BUFFER_BYTES = 64 * 1024;
+const SPARE_BUFFERS = 4;
+/** Under every policy, no more than this is confirmed and unsynced. It bounds what a power cut can take. */
+export const MAX_UNSYNCED_BYTES = 16 * 2 ** 20;
+/** Positions are 32 bits, and one more transaction must always fit. */
+const MAX_OVERRUN_BYTES = 2 * 2 ** 30;
+
+/** The layer that gives records their meaning. */
+export interface JournalOwner {
+  /** These frames are about to be checksummed and written, after all earlier ones were confirmed. */
+  stamp(frames: readonly Frame[]): void;
+  /** They are as safe as was asked. Those who wait for them hear next. */
+  confirm(frames: readonly Frame[]): void;
+  /** The disk is full, and every pending transaction that was not essential has been refused. */
+  refused(): void;
+  /** `segment` is now the open one. */
+  rolled(segment: Segment): void;
+  warn(warning: Error): void;
+  /** The journal confirms nothing more, and no call of its is in flight. */
+  failed(error: SpoolError): void;
+}
+
+export interface JournalOptions {
+  readonly platform: Platform;
+  readonly directory: string;
+  readonly storeId: string;
+  readonly fsync: FsyncPolicy;
+  readonly blockingSync: boolean;
+  readonly reserve: Reserve;
+}
+
+/** Group commit: one write-and-sync is in flight, and what arrives meanwhile is the next batch. */
+export class Journal {
+  segmentBytes: number;
+  /** Accepted and not yet confirmed. */
+  pendingBytes: number = 0;
+  /** Differs between transactions that are bound for different segments. */
+  segmentSerial: number = 1;
+  failure: SpoolError | undefined = undefined;
+
+  readonly #options: JournalOptions;
+  readonly #owner: JournalOwner;
+  readonly #pace: SyncPace;
+  #writer: SegmentWriter;
+  /** The last takes new transactions. */
+  #batches: Batch[] = [];
+  readonly #tasks: (() => Promise<void>)[] = [];
+  readonly #spares: Buffer[] = [];
+  /** Where the open segment will end once all batches are written. */
+  #projected: number;
+  #lengthAtBegin: number = 0;
+  #scheduled: boolean = false;
+  #busy: boolean = false;
+  /** The first frames of a run are synced under every policy: they are what shows, after a crash, that it began. */
+  #hasSynced: boolean = false;
+  #syncTimer: Timer | undefined = undefined;
+  readonly #stopped: Deferred = new Deferred();
+
+  /** Requires: `file` is synced, and ends at the segment's `size`. */
+  constructor(options: JournalOptions, owner: JournalOwner, segment: Segment, file: DiskFile, segmentBytes: number) {
+    this.#options = options;
+    this.#owner = owner;
+    this.#pace = new SyncPace(options.platform.clock, options.blockingSync);
+    this.#writer = this.#writerFor(segment, file);
+    this.#projected = segment.size;
+    this.segmentBytes = segmentBytes;
+  }
+
+  get open(): Pick<SegmentWriter, 'segment' | 'file' | 'fileBytes'> {
+    return this.#writer;
+  }
+
+  /** Resolves once the journal has failed or closed, and no call of its is in flight. */
+  get stopped(): Promise<void> {
+    return this.#stopped.promise;
+  }
+
+  /** Begins a transaction of about `bytes`. The caller adds its records and commits, without yielding or throwing. */
+  begin(bytes: number): Batch {
+    if (this.failure !== undefined) throw this.failure;
+    let batch = this.#batches[this.#batches.length - 1] as Batch | undefined;
+    const rolls = this.#projected >= this.segmentBytes;
+    if (batch === undefined || rolls || batch.length >= BATCH_BYTES || batch.isSalvaged) {
+      const size =
+        batch !== undefined && batch.length >= BATCH_BYTES ? BATCH_BYTES + FIRST_BUFFER_BYTES : FIRST_BUFFER_BYTES;
+      batch = new Batch(this.#spares.pop() ?? Buffer.allocUnsafeSlow(size));
+      this.#batches.push(batch);
+      if (rolls) {
+        batch.startsSegment = true;
+        this.#projected = SEGMENT_HEADER_BYTES;
+        this.segmentSerial++;
+      }
+    }
+    batch.expect(bytes);
+    this.#lengthAtBegin = batch.length;
+    return batch;
+  }
+
+  /** An `essential` transaction may use the reserve. On a full disk the others are refused with STORE_FULL. */
+  commit(batch: Batch, durability: Durability, essential: boolean): Promise<void> {
+    const bytes = batch.length - this.#lengthAtBegin;
+    this.pendingBytes += bytes;
+    this.#projected += bytes;
+    this.#schedule();
+    return batch.commit(durability, essential);
+  }
+
+  /** Resolves once all that was accepted so far is confirmed or refused. */
+  async drain(): Promise<void> {
+    if (this.failure !== undefined) throw this.failure;
+    if (this.pendingBytes === 0) return;
+    const batch = this.#batches.at(-1) ?? this.begin(0);
+    this.#schedule();
+    await batch.commit(Durability.written, true).catch(ignore);
+  }
+
+  /** Runs `task` once all that is confirmed is synced, and confirms nothing until it is done. */
+  quiesce<T>(task: () => Promise<T>): Promise<T> {
+    return this.#exclusively(async () => {
+      await this.#writer.sync();
+      return task();
+    });
+  }
+
+  /** Begins a new segment now, so that the open one can be reclaimed. */
+  roll(): Promise<void> {
+    return this.#exclusively(async () => {
+      await this.#roll();
+      if (!this.#batches.some((batch) => batch.startsSegment)) this.#reproject();
+    });
+  }
+
+  /** Syncs, and cuts off the zeros ahead. Requires: nothing is pending. */
+  trim(): Promise<void> {
+    return this.#exclusively(async () => {
+      const writer = this.#writer;
+      await (writer.fileBytes > writer.segment.size ? writer.trim() : writer.sync());
+    });
+  }
+
+  /** Stops the journal for a fault found elsewhere. */
+  fail(cause: unknown): void {
+    if (this.failure !== undefined) return;
+    const message =
+      `The store in ${this.#options.directory} has stopped: ${describeThrown(cause)}. ` +
+      'What was under way may or may not be stored. Reopen the store to recover.';
+    this.failure = cause instanceof SyncFailure ? cause : new SpoolError('IO_FAILED', message, { cause });
+    if (!this.#busy) this.#stop(this.failure);
+  }
+
+  /** Requires: nothing is pending. */
+  close(): void {
+    if (this.failure !== undefined) return;
+    this.failure = new SpoolError('CLOSED', 'The store is closed.');
+    if (!this.#busy) this.#stop(this.failure);
+  }
+
+  #stop(failure: SpoolError): void {
+    this.#syncTimer?.cancel();
+    this.#writer.file.close();
+    this.#stopped.resolve();
+    this.pendingBytes = 0;
+    for (const batch of this.#batches.splice(0)) batch.reject(failure);
+    for (const task of this.#tasks.splice(0)) void task();
+    if (failure.code !== 'CLOSED') this.#owner.failed(failure);
+  }
+
+  #exclusively<T>(task: () => Promise<T>): Promise<T> {
+    if (this.failure !== undefined) return Promise.reject(this.failure);
+    const result = new Deferred<T>();
+    this.#tasks.push(async () => {
+      try {
+        if (this.failure !== undefined) throw this.failure;
+        result.resolve(await task());
+      } catch (error) {
+        if (error instanceof SyncFailure) this.fail(error);
+        result.reject(this.failure ?? error);
+      }
+    });
+    this.#schedule();
+    return result.promise;
+  }
+
+  /** Waits one turn of the event loop, in which those who were just confirmed can join the next batch. */
+  #schedule(): void {
+    if (this.#scheduled || this.#busy) return;
+    this.#scheduled = true;
+    this.#options.platform.clock.defer(this.#step);
+  }
+
+  readonly #step = (): void => {
+    this.#scheduled = false;
+    if (this.#busy || this.failure !== undefined) return;
+    const task = this.#tasks.shift();
+    const batch = task === undefined ? this.#batches.shift() : undefined;
+    this.#busy = true;
+    const work = batch === undefined ? task?.() : this.#flush(batch);
+    if (work === undefined) this.#finishStep();
+    else void work.then(this.#finishStep);
+  };
+
+  readonly #finishStep = (): void => {
+    this.#busy = false;
+    if (this.failure !== undefined) this.#stop(this.failure);
+    else if (this.#batches.length > 0 || this.#tasks.length > 0) this.#schedule();
+  };
+
+  /** Never throws or rejects. Returns a promise unless it is done. */
+  #flush(batch: Batch): Promise<void> | undefined {
+    if (batch.startsSegment) return this.#rollAndFlush(batch);
+    try {
+      const writer = this.#writer;
+      const { segment } = writer;
+      const frames = batch.frames(segment.size);
+      this.#owner.stamp(frames);
+      for (const frame of frames) sealFrame(batch.buffer, frame.at, segment, frame.position, writer.synced);
+      const unsynced = segment.size + batch.length - writer.synced;
+      const sync = unsynced > 0 && (this.#needsSync(batch) || unsynced > MAX_UNSYNCED_BYTES);
+      const writing = writer.append(batch.buffer.subarray(0, batch.length), sync, this.segmentBytes);
+      if (writing === undefined) return void this.#confirm(batch, frames, sync);
+      return writing.then(
+        () => this.#confirm(batch, frames, sync),
+        (error: unknown) => this.#writeFailed(batch, error),
+      );
+    } catch (error) {
+      return this.#writeFailed(batch, error);
+    }
+  }
+
+  #needsSync({ durability }: Batch): boolean {
+    if (durability === Durability.synced || !this.#hasSynced) return true;
+    return durability === Durability.policy && this.#options.fsync === 'always';
+  }
+
+  #confirm(batch: Batch, frames: readonly Frame[], synced: boolean): void {
+    try {
+      if (this.failure !== undefined) throw this.failure;
+      this.#writer.segment.size += batch.length;
+      this.pendingBytes -= batch.length;
+      if (synced) this.#hasSynced = true;
+      else this.#syncLater();
+      this.#owner.confirm(frames);
+    } catch (error) {
+      return this.#abandon(batch, error);
+    }
+    batch.resolve();
+    if (this.#spares.length < SPARE_BUFFERS && batch.buffer.length <= 2 * BATCH_BYTES) this.#spares.push(batch.buffer);
+  }
+
+  #abandon(batch: Batch, cause: unknown): void {
+    this.#batches.unshift(batch);
+    this.fail(cause);
+  }
+
+  #syncLater(): void {
+    const { fsync, platform } = this.#options;
+    if (typeof fsync !== 'object' || this.#syncTimer !== undefined) return;
+    this.#syncTimer = platform.clock.timer(fsync.interval, () => {
+      this.#syncTimer = undefined;
+      this.#exclusively(() => this.#writer.sync()).catch(ignore);
+    });
+  }
+
+  /** On a full disk, erases what was written, and goes on with the essential transactions if room can be made. */
+  async #writeFailed(batch: Batch, error: unknown): Promise<void> {
+    try {
+      if (!isNoRoom(error)) throw error;
+      await this.#writer.trim();
+    } catch (cause) {
+      return this.#abandon(batch, cause);
+    }
+    const { reserve, directory } = this.#options;
+    const refusal = toSpoolError(error, `write to ${directory}, as the disk is full`);
+    reserve.noteFull();
+    // Later batches go too, so that no send is stored ahead of one that was made before it and refused.
+    const kept = new Batch(Buffer.allocUnsafeSlow(FIRST_BUFFER_BYTES));
+    for (const pending of [batch, ...this.#batches]) pending.salvageInto(kept, refusal);
+    this.#batches = [kept];
+    this.#reproject();
+    this.#owner.refused();
+    try {
+      // What is left may fit as it is. The reserve is touched only once that has failed too.
+      if (!batch.isSalvaged || (await reserve.release(batch.length))) return;
+    } catch (cause) {
+      return this.fail(cause);
+    }
+    for (const pending of this.#batches.splice(0)) pending.reject(refusal);
+    this.#reproject();
+    this.#owner.refused();
+  }
+
+  #reproject(): void {
+    this.pendingBytes = this.#batches.reduce((sum, batch) => sum + batch.length, 0);
+    this.#projected = this.#writer.segment.size + this.pendingBytes;
+    this.segmentSerial++;
+  }
+
+  async #rollAndFlush(batch: Batch): Promise<void> {
+    batch.startsSegment = false;
+    try {
+      if (this.#writer.segment.size > SEGMENT_HEADER_BYTES) await this.#roll();
+    } catch (error) {
+      if (error instanceof SyncFailure || this.#writer.segment.size > MAX_OVERRUN_BYTES) this.fail(error);
+      if (this.failure !== undefined) return this.#abandon(batch, error);
+      // The open segment is still sound, so it overruns its size until the next attempt.
+      this.#owner.warn(toSpoolError(error, `begin a new segment in ${this.#options.directory}`));
+    }
+    await this.#flush(batch);
+  }
+
+  /** The new segment is durable before the old one names it, and the old one before the new one is written to. */
+  async #roll(): Promise<void> {
+    const { platform, directory, storeId, reserve } = this.#options;
+    const old = this.#writer;
+    const [segment, file] = await reserve.lend(SEGMENT_HEADER_BYTES, () =>
+      createSegment(platform, directory, storeId, old.segment.number + 1),
+    );
+    try {
+      await reserve.lend(0, () => old.end());
+      await old.trim();
+    } catch (error) {
+      file.close();
+      this.fail(error);
+      throw error;
+    }
+    old.file.close();
+    this.#writer = this.#writerFor(segment, file);
+    this.#owner.rolled(segment);
+  }
+
+  #writerFor(segment: Segment, file: DiskFile): SegmentWriter {
+    return new SegmentWriter(segment, file, join(this.#options.directory, segment.name), this.#pace);
+  }
+}

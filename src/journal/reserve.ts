@@ -1,0 +1,124 @@
+import { join } from 'node:path';
+import type { DiskFile } from '../platform/disk.js';
+import { isNoRoom, syncFile, systemCode, withFile, writeAll } from '../platform/files.js';
+import type { Platform } from '../platform/platform.js';
+
+export const RESERVE_NAME = 'reserve';
+export const MIN_RESERVE_BYTES = 256 * 1024;
+/** The reserve changes by multiples of this, and is given up no faster than needed: others may take what is freed. */
+const STEP_BYTES = 16 * 1024;
+const FILL_BYTES = 256 * 1024;
+
+/** A file of really written blocks, given up bit by bit on a full disk so that the store can drain and reclaim. */
+export class Reserve {
+  bytes: number = 0;
+  /** Whether the disk has been full since the reserve was last whole. */
+  isShort: boolean = false;
+  target: number = MIN_RESERVE_BYTES;
+  onFull: () => void = () => undefined;
+  readonly #platform: Platform;
+  readonly #directory: string;
+  readonly #path: string;
+  /** Changes to the file take turns. */
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(platform: Platform, directory: string) {
+    this.#platform = platform;
+    this.#directory = directory;
+    this.#path = join(directory, RESERVE_NAME);
+    try {
+      this.bytes = withFile(platform.disk, this.#path, (file) => file.size());
+    } catch (error) {
+      if (systemCode(error) !== 'ENOENT') throw error;
+    }
+  }
+
+  noteFull(): void {
+    this.isShort = true;
+    this.onFull();
+  }
+
+  /** Whether the disk has room for `bytes` and for making the reserve whole. */
+  hasRoomFor(bytes: number): boolean {
+    const missing = Math.max(0, this.target - this.bytes);
+    return this.#platform.disk.freeBytes(this.#directory) >= missing + bytes + STEP_BYTES;
+  }
+
+  /** Frees about `bytes`. False if nothing was left to free. */
+  release(bytes: number): Promise<boolean> {
+    return this.#inTurn(async () => {
+      if (this.bytes === 0) return false;
+      await this.#withFile((file) => this.#cut(file, this.bytes - (Math.floor(bytes / STEP_BYTES) + 1) * STEP_BYTES));
+      return true;
+    });
+  }
+
+  /** Runs `write`, which needs about `bytes`, and again with more of the reserve each time that the disk is full. */
+  async lend<T>(bytes: number, write: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!isNoRoom(error)) throw error;
+        this.noteFull();
+        if (!(await this.release(bytes))) throw error;
+      }
+    }
+  }
+
+  /** Brings the file near its target, if the disk has room. */
+  restore(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.bytes > 2 * this.target) await this.#withFile((file) => this.#cut(file, this.target));
+      if (this.bytes >= this.target && !this.isShort) return;
+      this.isShort = !this.hasRoomFor(0);
+      if (!this.isShort && this.bytes < this.target) await this.#withFile((file) => this.#fill(file));
+    });
+  }
+
+  async #fill(file: DiskFile): Promise<void> {
+    // Zeros would take no room on a file system that compresses.
+    const noise = this.#platform.randomBytes(FILL_BYTES);
+    try {
+      while (this.bytes < this.target) {
+        const piece = noise.subarray(0, this.target - this.bytes);
+        await writeAll(file, piece, this.bytes);
+        this.bytes += piece.length;
+      }
+    } catch (error) {
+      if (!isNoRoom(error)) throw error;
+      this.bytes = file.size();
+      this.isShort = true;
+    }
+  }
+
+  async #cut(file: DiskFile, size: number): Promise<void> {
+    await file.resize(Math.max(0, size));
+    this.bytes = Math.max(0, size);
+    // A journaling file system lets freed blocks be used only once it has recorded that they are free.
+    await syncFile(file, this.#path);
+  }
+
+  async #withFile(use: (file: DiskFile) => Promise<void>): Promise<void> {
+    const { disk } = this.#platform;
+    let file: DiskFile;
+    try {
+      file = await disk.open(this.#path);
+    } catch (error) {
+      if (systemCode(error) !== 'ENOENT') throw error;
+      this.bytes = 0;
+      file = await disk.create(this.#path);
+    }
+    try {
+      await use(file);
+    } finally {
+      file.close();
+    }
+  }
+
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.#turn.then(change);
+    this.#turn = result.catch(() => undefined);
+    return result;
+  }
+}

@@ -1,0 +1,118 @@
+import type { Clock } from '../platform/clock.js';
+import type { DiskFile } from '../platform/disk.js';
+import { SyncFailure, syncFile, writeAll, writeAllNow } from '../platform/files.js';
+import { encodeEndFrame } from './frame.js';
+import type { Segment } from './segment.js';
+
+/** The file is extended this far ahead: a sync that need not change the file's size is a third faster. */
+const EXTEND_BYTES = 2 ** 20;
+/** More than this is never written on the main thread. */
+const MAX_BLOCKING_BYTES = 512 * 1024;
+/** Syncs run on the main thread only while their recent average is below this. */
+const QUICK_SYNC_MS = 0.8;
+
+/** Learns whether the disk is quick enough to wait for. A trip to the thread pool costs half a quick sync. */
+export class SyncPace {
+  readonly mayBlock: boolean;
+  readonly #clock: Clock;
+  /** Starts high, so that the disk has to prove itself on the pool. */
+  #averageMs: number = 4 * QUICK_SYNC_MS;
+
+  constructor(clock: Clock, mayBlock: boolean) {
+    this.#clock = clock;
+    this.mayBlock = mayBlock;
+  }
+
+  get isQuick(): boolean {
+    return this.mayBlock && this.#averageMs < QUICK_SYNC_MS;
+  }
+
+  start(): number {
+    return this.#clock.monotonic();
+  }
+
+  finish(start: number): void {
+    this.#averageMs += (this.#clock.monotonic() - start - this.#averageMs) / 8;
+  }
+}
+
+/** Appends to the open segment's file. One call at a time. */
+export class SegmentWriter {
+  readonly segment: Segment;
+  readonly file: DiskFile;
+  readonly path: string;
+  /** Everything before this position is on stable storage. */
+  synced: number;
+  /** The size of the file, zeros ahead included. */
+  fileBytes: number;
+  readonly #pace: SyncPace;
+
+  /** Requires: the file is synced, and ends at the segment's `size`. */
+  constructor(segment: Segment, file: DiskFile, path: string, pace: SyncPace) {
+    this.segment = segment;
+    this.file = file;
+    this.path = path;
+    this.synced = this.fileBytes = segment.size;
+    this.#pace = pace;
+  }
+
+  /**
+   * Writes `bytes` at the segment's end, which the caller then moves, and extends the file no further than `limit`.
+   * Returns a promise unless it is done.
+   */
+  append(bytes: Buffer, sync: boolean, limit: number): Promise<void> | undefined {
+    const position = this.segment.size;
+    const end = position + bytes.length;
+    const fileBytes = end <= this.fileBytes ? this.fileBytes : Math.max(end, Math.min(end + EXTEND_BYTES, limit));
+    const small = end - (sync ? this.synced : position) <= MAX_BLOCKING_BYTES;
+    if (!small || !this.#pace.mayBlock) return this.#appendOnPool(bytes, sync, fileBytes);
+
+    if (fileBytes > Math.max(end, this.fileBytes)) this.file.resizeNow(fileBytes);
+    this.fileBytes = fileBytes;
+    if (bytes.length > 0) writeAllNow(this.file, bytes, position);
+    if (!sync) return undefined;
+    const start = this.#pace.start();
+    if (!this.#pace.isQuick) return this.#syncThrough(end).then(() => this.#pace.finish(start));
+    try {
+      this.file.syncNow();
+    } catch (error) {
+      throw new SyncFailure(this.path, error);
+    }
+    this.synced = end;
+    this.#pace.finish(start);
+    return undefined;
+  }
+
+  async #appendOnPool(bytes: Buffer, sync: boolean, fileBytes: number): Promise<void> {
+    const end = this.segment.size + bytes.length;
+    // A large write gains nothing from zeros ahead.
+    if (bytes.length > MAX_BLOCKING_BYTES) fileBytes = Math.max(end, this.fileBytes);
+    if (fileBytes > Math.max(end, this.fileBytes)) await this.file.resize(fileBytes);
+    this.fileBytes = fileBytes;
+    await writeAll(this.file, bytes, this.segment.size);
+    if (sync) await this.#syncThrough(end);
+  }
+
+  async sync(): Promise<void> {
+    if (this.synced < this.segment.size) await this.#syncThrough(this.segment.size);
+  }
+
+  /** Durably removes all that lies past the segment's end: zeros ahead, or part of a write that failed. */
+  async trim(): Promise<void> {
+    await this.file.resize(this.segment.size);
+    this.fileBytes = this.segment.size;
+    await this.#syncThrough(this.segment.size);
+  }
+
+  /** Writes the end frame. `trim` then makes it durable. */
+  async end(): Promise<void> {
+    const frame = encodeEndFrame(this.segment, this.segment.size, this.synced);
+    await writeAll(this.file, frame, this.segment.size);
+    this.segment.size += frame.length;
+  }
+
+  async #syncThrough(position: number): Promise<void> {
+    await syncFile(this.file, this.path);
+    this.synced = position;
+  }
+}

@@ -1,0 +1,179 @@
+import { type Frame, RECORD_HEADER_BYTES } from '../journal/frame.js';
+import { MAX_UNSYNCED_BYTES } from '../journal/journal.js';
+import { Pattern } from '../model/wildcard.js';
+import { RETAINER } from './backlog.js';
+import { checkedRecordEnd } from './indexed-segment.js';
+import type { Log } from './log.js';
+import { Part, messageAudience, messageLog, messageOffset, messageParts } from './message-record.js';
+import {
+  type Command,
+  type Note,
+  Reason,
+  RecordType,
+  declaredLog,
+  readControl,
+  readDeclaration,
+  readRemoval,
+} from './records.js';
+import { type State, isLasting } from './state.js';
+
+// One path from records to state serves the running store, recovery and repair.
+// A record that makes no sense throws a RangeError, which the caller reports with its place.
+
+/**
+ * What every log skips after an unclean stop. A record is longer than 32 bytes, so this is more
+ * than the offsets that consumers can have seen and a power cut can have taken.
+ */
+export const CRASH_GAP = MAX_UNSYNCED_BYTES / 32;
+
+/** Applies a frame of the open segment. A running store has applied its notes already. */
+export function applyFrame(state: State, frame: Frame, withNotes: boolean): void {
+  const { buffer } = frame;
+  const segment = state.open;
+  let log: Log | undefined;
+  for (let at = frame.start, end; at < frame.end; at = end) {
+    end = checkedRecordEnd(frame, at);
+    const body = at + RECORD_HEADER_BYTES;
+    if (buffer[body] !== RecordType.message) {
+      if (withNotes || buffer[body] !== RecordType.note) applyOther(state, buffer, body, end);
+      log = undefined;
+      continue;
+    }
+    const block = segment.add(frame, at, end);
+    if (log?.id !== block.log) log = logOfMessage(state, buffer, body);
+    if (block.count === 1) log.attach(block);
+    else if (messageParts(buffer, body) !== 0) log.absorb(block);
+    else log.priorities |= block.priorities;
+    applyMessage(state, log, buffer, body, end);
+  }
+}
+
+export function logOfMessage(state: State, buffer: Buffer, at: number): Log {
+  const log = state.logs.get(messageLog(buffer, at));
+  if (log === undefined) throw new RangeError('a message belongs to a log that was never declared');
+  return log;
+}
+
+/** Adds the message to the backlogs that it is for. */
+export function applyMessage(state: State, log: Log, buffer: Buffer, at: number, end: number): void {
+  const offset = messageOffset(buffer, at);
+  if (log.queue !== undefined) {
+    log.queue.waiting.add(offset);
+  } else if ((messageParts(buffer, at) & Part.audience) !== 0) {
+    const bounds = messageAudience(buffer, at, end);
+    for (let i = 0; i < bounds.length; i += 2) {
+      if (bounds[i + 1] - bounds[i] > state.subscriptions.size + 1) {
+        // Some of these have gone, so the range may be far longer than the list.
+        if (bounds[i] <= RETAINER) log.backlog(RETAINER).waiting.add(offset);
+        for (const id of state.subscriptions.keys()) {
+          if (id >= bounds[i] && id < bounds[i + 1]) log.backlog(id).waiting.add(offset);
+        }
+        continue;
+      }
+      for (let id = bounds[i]; id < bounds[i + 1]; id++) {
+        if (id === RETAINER || state.subscriptions.has(id)) log.backlog(id).waiting.add(offset);
+      }
+    }
+  }
+  log.end = Math.max(log.end, offset + 1);
+  log.version++;
+  if (log.hasGrown) return;
+  log.hasGrown = true;
+  state.grown.push(log);
+}
+
+/** Applies any record but a message. `at` is its type byte. */
+export function applyOther(state: State, buffer: Buffer, at: number, end: number): void {
+  switch (buffer[at]) {
+    case RecordType.declaration:
+      if (!state.logs.has(declaredLog(buffer, at))) state.addLog(readDeclaration(buffer, at, end));
+      return;
+    case RecordType.removal: {
+      const removal = readRemoval(buffer, at, end);
+      const { bounds, reason } = removal;
+      const backlog = state.findBacklog(removal);
+      for (let i = 0; i < bounds.length; i += 2) backlog?.remove(bounds[i], bounds[i + 1], reason);
+      return;
+    }
+    case RecordType.command:
+      return applyCommand(state, readControl(buffer, at, end));
+    case RecordType.note:
+      return applyNote(state, readControl(buffer, at, end));
+    default:
+      throw new RangeError(`a record has the unknown type ${buffer[at]}`);
+  }
+}
+
+export function applyNote(state: State, note: Note): void {
+  const backlog = state.findBacklog(note);
+  if (backlog === undefined) return;
+  if (note.op === 'mark') backlog.setMarks(note.marks);
+  else backlog.lease = [...note.pages];
+}
+
+export function applyCommand(state: State, command: Command): void {
+  switch (command.op) {
+    case 'subscribe':
+      return subscribe(state, command);
+    case 'seeded': {
+      const subscription = state.subscriptions.get(command.id);
+      if (subscription !== undefined) subscription.isSeeding = false;
+      return;
+    }
+    case 'unsubscribe':
+      return state.dropSubscription(command.id);
+    case 'drop': {
+      const log = state.logs.get(command.log);
+      if (log?.temporary) state.dropLog(log);
+      return;
+    }
+    case 'settings':
+      state.settings = { ...state.settings, ...command.settings };
+      return;
+    case 'prepare': {
+      const { xid, time, staged, holdings } = command;
+      state.prepared.set(xid, { xid, time, holdings, staged: [state.staging.end - staged, state.staging.end] });
+      return;
+    }
+    case 'settle': {
+      const prepared = state.prepared.get(command.xid);
+      if (prepared !== undefined) state.staging.queue?.remove(...prepared.staged, Reason.acknowledged);
+      state.prepared.delete(command.xid);
+      return;
+    }
+    case 'recovered':
+      return recover(state, command.time);
+    default:
+      throw new RangeError('a command is unknown');
+  }
+}
+
+function subscribe(state: State, { subscription: spec, seed = false }: Command & { op: 'subscribe' }): void {
+  // Segments repeat the subscriptions that they use.
+  if (state.subscriptions.has(spec.id)) return;
+  state.subscriptions.set(spec.id, { spec, isSeeding: seed });
+  state.nextSubscription = Math.max(state.nextSubscription, spec.id + 1);
+  if (!seed) return;
+  const pattern = new Pattern(spec.topic);
+  for (const log of state.topics.values()) {
+    const retained = log.backlogs.get(RETAINER);
+    if (retained === undefined || !pattern.matches(log.destination.name)) continue;
+    log.backlog(spec.id).waiting = retained.waiting.clone();
+    log.version++;
+  }
+}
+
+function recover(state: State, time: number): void {
+  state.firstOffset += CRASH_GAP;
+  for (const [id, subscription] of state.subscriptions) if (!isLasting(subscription)) state.dropSubscription(id);
+  for (const log of state.logs.values()) {
+    log.end += CRASH_GAP;
+    if (log.temporary) state.dropLog(log);
+    for (const backlog of log.backlogs.values()) backlog.noteCrash(time);
+  }
+  // What a prepared transaction holds was in no handler's hands.
+  for (const { holdings } of state.prepared.values()) {
+    for (const holding of holdings)
+      for (const offset of holding.offsets) state.findBacklog(holding)?.suspects.delete(offset);
+  }
+}

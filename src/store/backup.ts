@@ -1,0 +1,106 @@
+import { join } from 'node:path';
+import { SEGMENT_HEADER_BYTES, STORE_ID_BYTES, Segment, encodeSegmentHeader } from '../journal/segment.js';
+import { scanFrames } from '../journal/scan.js';
+import { ignore } from '../model/errors.js';
+import type { DiskFile } from '../platform/disk.js';
+import { copyRange, syncDirectory, systemCode, toSpoolError, writeAll, writeFile } from '../platform/files.js';
+import { Slice } from '../platform/slice.js';
+import { encodeCheckpoint } from './checkpoint.js';
+import { writeCheckpoint } from './checkpoint-files.js';
+import { claimEmptyDirectory, kindOfFile } from './directory.js';
+import { indexName } from './index-file.js';
+import type { Keeper, StoreParts } from './keeper.js';
+import type { Maintenance } from './maintenance.js';
+import { openSegment } from './segment-access.js';
+
+interface Snapshot {
+  readonly checkpoint: Buffer;
+  /** Each with the size that it had then. */
+  readonly segments: { segment: Segment; indexBytes: number }[];
+}
+
+/** Copies the store as it is at one moment, under a new id. Traffic goes on; only deletions wait. */
+export async function backUp(
+  parts: StoreParts,
+  keeper: Keeper,
+  maintenance: Maintenance,
+  target: string,
+): Promise<void> {
+  const { platform, state, journal } = parts;
+  const { disk, clock } = platform;
+  const storeId = platform.randomBytes(STORE_ID_BYTES).toString('hex');
+  const explain = (error: unknown): never => {
+    throw toSpoolError(error, `back up to ${target}`);
+  };
+  const lock = await claimEmptyDirectory(disk, clock, target).catch(explain);
+  keeper.pins++;
+  try {
+    const snapshot = await maintenance.inTurn(() =>
+      journal.quiesce<Snapshot>(async () => ({
+        segments: state.segments.map(({ segment: { number, generation, salt, size }, indexBytes }) => ({
+          segment: new Segment(number, generation, salt, size),
+          indexBytes,
+        })),
+        checkpoint: await encodeCheckpoint(state, { sequence: 1, clean: state.isAtRest }, new Slice(clock), storeId),
+      })),
+    );
+    for (const { segment, indexBytes } of snapshot.segments) {
+      await copySegment(parts, target, segment, storeId);
+      if (indexBytes > 0) await copyIndex(parts, target, indexName(segment), indexBytes);
+    }
+    // Without its checkpoint the copy does not open, so one that was cut short is never taken for whole.
+    await syncDirectory(disk, target);
+    await writeCheckpoint(disk, target, snapshot.checkpoint);
+  } catch (error) {
+    const names = await disk.list(target).catch(() => []);
+    for (const name of names) if (kindOfFile(name) !== 'bystander') await disk.remove(join(target, name)).catch(ignore);
+    explain(error);
+  } finally {
+    keeper.pins--;
+    maintenance.request('busy');
+    lock.release();
+  }
+}
+
+/** Checks every frame on the way: a backup that does not open is worse than none. */
+async function copySegment(
+  { platform, directory }: StoreParts,
+  target: string,
+  segment: Segment,
+  storeId: string,
+): Promise<void> {
+  const path = join(directory, segment.name);
+  const source = openSegment(platform.disk, path);
+  try {
+    const slice = new Slice(platform.clock);
+    const frames = scanFrames(source, path, segment);
+    while (!frames.next().done) if (slice.isOver()) await slice.next();
+    await writeFile(platform.disk, join(target, segment.name), async (file) => {
+      await writeAll(file, encodeSegmentHeader(segment, storeId), 0);
+      await copyRange(source, SEGMENT_HEADER_BYTES, segment.size, file, SEGMENT_HEADER_BYTES);
+    });
+  } finally {
+    source.close();
+  }
+}
+
+/** An index that is damaged or missing here is rebuilt when the copy is opened. */
+async function copyIndex(
+  { platform: { disk }, directory }: StoreParts,
+  target: string,
+  name: string,
+  bytes: number,
+): Promise<void> {
+  let source: DiskFile;
+  try {
+    source = disk.openToRead(join(directory, name));
+  } catch (error) {
+    if (systemCode(error) === 'ENOENT') return;
+    throw error;
+  }
+  try {
+    await writeFile(disk, join(target, name), async (file) => void (await copyRange(source, 0, bytes, file, 0)));
+  } finally {
+    source.close();
+  }
+}

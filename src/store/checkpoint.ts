@@ -1,0 +1,194 @@
+import { crc32 } from 'node:zlib';
+import {
+  FORMAT_VERSION,
+  SALT_BYTES,
+  SEGMENT_HEADER_BYTES,
+  Segment,
+  checkVersion,
+  corrupt,
+} from '../journal/segment.js';
+import { pack, unpack } from '../model/codec.js';
+import { describeThrown } from '../model/errors.js';
+import { type Settings, checkSettings } from '../model/policy.js';
+import type { Slice } from '../platform/slice.js';
+import { type Backlog, MARK_NUMBERS, pushMark } from './backlog.js';
+import { IndexedSegment } from './indexed-segment.js';
+import type { Log } from './log.js';
+import { OffsetSet, type PackedChunk } from './offset-set.js';
+import { type Prepared, State, type SubscriptionState } from './state.js';
+
+// A header, then sections of MessagePack, each small enough to make in one turn. docs/format.md has the layout.
+
+const MAGIC = Buffer.from('SPOOLCKP');
+const HEADER_BYTES = 24;
+const ROWS_PER_SECTION = 200;
+const MARKS_PER_ROW = 50;
+
+export interface CheckpointInfo {
+  /** Rises with every checkpoint. */
+  readonly sequence: number;
+  /** Whether the store was closed here, so that the journal has no tail. */
+  readonly clean: boolean;
+}
+
+export interface Checkpoint extends CheckpointInfo {
+  /** Its segments have no blocks yet. The last one's `size` is where the checkpoint was taken. */
+  readonly state: State;
+}
+
+interface Head extends CheckpointInfo {
+  storeId: string;
+  settings: Settings;
+  firstOffset: number;
+  nextLog: number;
+  nextSubscription: number;
+}
+
+/** A backlog belongs to the log before it, and marks to the backlog before them. */
+type Row =
+  | ['segment', number: number, generation: number, salt: Uint8Array, size: number, indexBytes: number]
+  | ['subscription', SubscriptionState]
+  | ['prepared', Prepared]
+  | ['log', id: number, kind: 'queue' | 'topic', name: string, temporary: boolean, end: number]
+  | [
+      'backlog',
+      reader: number,
+      waiting: PackedChunk[],
+      suspects: PackedChunk[],
+      lease: readonly number[],
+      removed: number[],
+    ]
+  | ['marks', number[]];
+
+/** Requires: no record is applied until this resolves. Notes may be, since a later note only errs on the safe side. */
+export async function encodeCheckpoint(
+  state: State,
+  info: CheckpointInfo,
+  slice: Slice,
+  storeId: string = state.storeId,
+): Promise<Buffer> {
+  const { settings, firstOffset, nextLog, nextSubscription } = state;
+  const header = Buffer.alloc(HEADER_BYTES);
+  const pieces: Buffer[] = [header];
+  let [length, checksum] = [0, 0];
+  const addSection = (section: Head | Row[]): void => {
+    const packed = pack(section);
+    const prefix = Buffer.allocUnsafe(4);
+    prefix.writeUInt32LE(packed.length);
+    pieces.push(prefix, packed);
+    length += prefix.length + packed.length;
+    checksum = crc32(packed, crc32(prefix, checksum));
+  };
+  addSection({ ...info, storeId, settings, firstOffset, nextLog, nextSubscription });
+  let section: Row[] = [];
+  for (const row of rowsOf(state)) {
+    if (section.push(row) < ROWS_PER_SECTION && !slice.isOver()) continue;
+    addSection(section);
+    section = [];
+    if (slice.isOver()) await slice.next();
+  }
+  addSection(section);
+  MAGIC.copy(header);
+  header.writeUInt32LE(FORMAT_VERSION, 8);
+  header.writeUInt32LE(length, 12);
+  header.writeUInt32LE(checksum, 16);
+  header.writeUInt32LE(crc32(header.subarray(0, 20)), 20);
+  return Buffer.concat(pieces);
+}
+
+function* rowsOf(state: State): Generator<Row, void> {
+  for (const { segment, indexBytes } of [...state.segments]) {
+    yield ['segment', segment.number, segment.generation, segment.salt, segment.size, indexBytes];
+  }
+  for (const subscription of state.subscriptions.values()) yield ['subscription', subscription];
+  for (const prepared of state.prepared.values()) yield ['prepared', prepared];
+  for (const { id, destination, temporary, end, backlogs } of state.logs.values()) {
+    yield ['log', id, destination.kind, destination.name, temporary, end];
+    for (const { reader, waiting, suspects, lease, removed, marks } of backlogs.values()) {
+      yield ['backlog', reader, waiting.pack(), suspects.pack(), lease, removed];
+      let numbers: number[] = [];
+      for (const [offset, mark] of marks) {
+        pushMark(numbers, offset, mark);
+        if (numbers.length < MARKS_PER_ROW * MARK_NUMBERS) continue;
+        yield ['marks', numbers];
+        numbers = [];
+      }
+      if (numbers.length > 0) yield ['marks', numbers];
+    }
+  }
+}
+
+/** Throws CORRUPT or UNKNOWN_FORMAT, naming `path`. */
+export function decodeCheckpoint(bytes: Buffer, path: string): Checkpoint {
+  if (bytes.length < HEADER_BYTES || !bytes.subarray(0, 8).equals(MAGIC))
+    throw corrupt(path, 0, 'its header is damaged');
+  if (bytes.readUInt32LE(20) !== crc32(bytes.subarray(0, 20))) throw corrupt(path, 0, 'its header fails its checksum');
+  checkVersion(bytes.readUInt32LE(8), path);
+  const content = bytes.subarray(HEADER_BYTES);
+  if (content.length !== bytes.readUInt32LE(12) || bytes.readUInt32LE(16) !== crc32(content)) {
+    throw corrupt(path, HEADER_BYTES, 'its content is cut short or fails its checksum');
+  }
+  let at = 0;
+  const nextSection = (): unknown => unpack(content.subarray(at + 4, (at += 4 + content.readUInt32LE(at))));
+  try {
+    const { sequence, clean, storeId, settings, firstOffset, nextLog, nextSubscription } = nextSection() as Head;
+    checkSettings(settings);
+    const state = Object.assign(new State(storeId), { settings, firstOffset, nextLog, nextSubscription });
+    const loader = new RowLoader(state);
+    while (at < content.length) for (const row of nextSection() as Row[]) loader.load(row);
+    if (state.segments.length === 0) throw new RangeError('it lists no segment');
+    return { sequence, clean, state };
+  } catch (error) {
+    throw corrupt(path, HEADER_BYTES + Math.min(at, content.length), describeThrown(error));
+  }
+}
+
+class RowLoader {
+  readonly #state: State;
+  #log!: Log;
+  #backlog!: Backlog;
+
+  constructor(state: State) {
+    this.#state = state;
+  }
+
+  load(row: Row): void {
+    const state = this.#state;
+    switch (row[0]) {
+      case 'segment': {
+        const [, number, generation, salt, size, indexBytes] = row;
+        if (salt.length !== SALT_BYTES || ![number, generation, size - SEGMENT_HEADER_BYTES].every(isCount)) {
+          throw new RangeError('a segment is malformed');
+        }
+        const indexed = new IndexedSegment(new Segment(number, generation, Buffer.from(salt), size));
+        indexed.indexBytes = indexBytes;
+        state.segments.push(indexed);
+        return;
+      }
+      case 'subscription':
+        return void state.subscriptions.set(row[1].spec.id, row[1]);
+      case 'prepared':
+        return void state.prepared.set(row[1].xid, row[1]);
+      case 'log': {
+        const [, log, kind, name, temporary, end] = row;
+        this.#log = state.logs.get(log) ?? state.addLog({ log, destination: Object.freeze({ kind, name }), temporary });
+        this.#log.end = end;
+        return;
+      }
+      case 'backlog': {
+        const [, reader, waiting, suspects, lease, removed] = row;
+        const sets = { waiting: OffsetSet.unpack(waiting), suspects: OffsetSet.unpack(suspects) };
+        this.#backlog = Object.assign(this.#log.backlog(reader), sets, { lease, removed });
+        return;
+      }
+      case 'marks':
+        return this.#backlog.loadMarks(row[1]);
+      default:
+        throw new RangeError('a row is unknown');
+    }
+  }
+}
+
+function isCount(value: number): boolean {
+  return Number.isInteger(value) && value >= 0 && value < 2 ** 32;
+}

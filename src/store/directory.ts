@@ -1,0 +1,112 @@
+import { dirname, join } from 'node:path';
+import { RESERVE_NAME } from '../journal/reserve.js';
+import { parseSegmentName } from '../journal/segment.js';
+import { SpoolError } from '../model/errors.js';
+import type { Clock } from '../platform/clock.js';
+import { sleep } from '../platform/clock.js';
+import type { Disk, Lock } from '../platform/disk.js';
+import { SyncFailure, systemCode } from '../platform/files.js';
+
+export const CHECKPOINT_NAMES = ['checkpoint-a', 'checkpoint-b'] as const;
+export const CHECKPOINT_DRAFT_NAME = 'checkpoint.tmp';
+
+/** What a file system, a file manager or version control puts into a directory that is otherwise empty. */
+const BYSTANDERS = new Set(['lost+found', '.DS_Store', '.gitkeep', '.keep', '.gitignore']);
+
+export type FileKind = 'segment' | 'index' | 'checkpoint' | 'draft' | 'reserve' | 'torn' | 'bystander' | 'foreign';
+
+export function kindOfFile(name: string): FileKind {
+  if (parseSegmentName(name) !== undefined) return 'segment';
+  if (parseSegmentName(name.replace(/\.idx$/, '.seg')) !== undefined) return 'index';
+  if (CHECKPOINT_NAMES.some((copy) => copy === name)) return 'checkpoint';
+  if (name === CHECKPOINT_DRAFT_NAME) return 'draft';
+  if (name === RESERVE_NAME) return 'reserve';
+  if (/^\d{10}-\d{10}\.torn$/.test(name)) return 'torn';
+  return BYSTANDERS.has(name) ? 'bystander' : 'foreign';
+}
+
+/** The file that keeps what was cut from a segment at `position`. These names sort by age. */
+export function tornName(segmentNumber: number, position: number): string {
+  return `${String(segmentNumber).padStart(10, '0')}-${String(position).padStart(10, '0')}.torn`;
+}
+
+export function noStore(directory: string): SpoolError {
+  return new SpoolError('NOT_FOUND', `There is no store in ${directory}.`);
+}
+
+/** Refuses a directory without a store's files. */
+export function checkHoldsStore(directory: string, names: readonly string[]): void {
+  if (names.some((name) => kindOfFile(name) === 'segment' || kindOfFile(name) === 'checkpoint')) return;
+  const other = names.find((name) => kindOfFile(name) !== 'bystander');
+  if (other === undefined) throw noStore(directory);
+  throw new SpoolError(
+    'UNKNOWN_FORMAT',
+    `${directory} is not a spoolmq store, and not empty: it holds ${other}. A store needs a directory of its own.`,
+  );
+}
+
+/** Turns the errors of a path that is missing, or is no directory, into what they mean for a store. */
+export function explainPath(error: unknown, directory: string): unknown {
+  const code = systemCode(error);
+  if (code === 'ENOENT') return noStore(directory);
+  if (code !== 'ENOTDIR' && code !== 'EEXIST') return error;
+  return new SpoolError('INVALID_ARGUMENT', `${directory} is not a directory, and a store is one.`, { cause: error });
+}
+
+const LOCK_POLL_MS = 20;
+
+export async function lockDirectory(disk: Disk, clock: Clock, directory: string, timeout: number): Promise<Lock> {
+  const deadline = clock.monotonic() + timeout;
+  for (;;) {
+    const lock = await disk.tryLock(directory);
+    if (lock !== undefined) return lock;
+    const left = deadline - clock.monotonic();
+    if (left > 0) await sleep(clock, Math.min(left, LOCK_POLL_MS));
+    else {
+      throw new SpoolError(
+        'LOCKED',
+        `${directory} is open in another process or thread. Close it there, or wait for it with lockTimeout.`,
+      );
+    }
+  }
+}
+
+/** Makes the path to a new store durable. An earlier attempt may have created any part of it and died. */
+export async function syncAncestors(disk: Disk, directory: string): Promise<void> {
+  for (let path = directory; dirname(path) !== path; path = dirname(path)) {
+    try {
+      await disk.syncDirectory(dirname(path));
+    } catch (error) {
+      // This process cannot have created anything in a directory that refuses it like this.
+      if (['EACCES', 'EPERM', 'EINVAL', 'ENOTSUP'].includes(systemCode(error) ?? '')) continue;
+      throw new SyncFailure(dirname(path), error);
+    }
+  }
+}
+
+/** Creates a directory for a copy of a store, and locks it. */
+export async function claimEmptyDirectory(disk: Disk, clock: Clock, directory: string): Promise<Lock> {
+  const check = async (): Promise<void> => {
+    const other = (await disk.list(directory)).find((name) => kindOfFile(name) !== 'bystander');
+    if (other === undefined) return;
+    throw new SpoolError(
+      'CONFLICT',
+      `${directory} is not empty: there is ${join(directory, other)}. Name a new directory.`,
+    );
+  };
+  try {
+    await disk.makeDirectory(directory);
+    await check();
+  } catch (error) {
+    throw explainPath(error, directory);
+  }
+  const lock = await lockDirectory(disk, clock, directory, 0);
+  try {
+    await check();
+    await syncAncestors(disk, directory);
+  } catch (error) {
+    lock.release();
+    throw error;
+  }
+  return lock;
+}

@@ -1,0 +1,43 @@
+import type { DiskStats, SpaceHolder } from '../model/stats.js';
+import { Slice } from '../platform/slice.js';
+import { type Backlog, RETAINER } from './backlog.js';
+import type { StoreParts } from './keeper.js';
+import type { State } from './state.js';
+import { surveySegment } from './survey.js';
+
+export async function diskStats({ platform, state, reader, space, reserve }: StoreParts): Promise<DiskStats> {
+  const slice = new Slice(platform.clock);
+  let liveBytes = 0;
+  for (const segment of [...state.segments]) liveBytes += await surveySegment(state, reader, segment, slice);
+  const holders: SpaceHolder[] = [];
+  for (const backlog of state.backlogs()) {
+    const { waiting, log } = backlog;
+    if (waiting.size === 0) continue;
+    let bytes = 0;
+    for (const block of log.blocks)
+      bytes += (waiting.countRange(block.first, block.last + 1) * block.bytes) / block.count;
+    holders.push({ ...describe(state, backlog), messages: waiting.size, bytes: Math.round(bytes) });
+    if (slice.isOver()) await slice.next();
+  }
+  const { maxBytes = Infinity } = state.settings;
+  return {
+    segments: state.segments.length,
+    journalBytes: space.journalBytes,
+    indexBytes: space.indexBytes,
+    otherBytes: space.otherBytes,
+    reserveBytes: reserve.bytes,
+    liveBytes,
+    ...(maxBytes < Infinity && { maxBytes }),
+    holders: holders.sort((a, b) => b.bytes - a.bytes),
+  };
+}
+
+function describe(state: State, { log, reader }: Backlog): Omit<SpaceHolder, 'messages' | 'bytes'> {
+  const { name } = log.destination;
+  if (log === state.dedup) return { kind: 'dedup' };
+  if (log === state.staging) return { kind: 'prepared' };
+  if (log.queue !== undefined) return { kind: 'queue', name };
+  if (reader === RETAINER) return { kind: 'retention', name };
+  const subscription = state.subscriptions.get(reader)?.spec.name;
+  return { kind: 'subscription', name, ...(subscription !== undefined && { subscription }) };
+}

@@ -1,0 +1,35 @@
+// Little-endian integers, without the argument checks of Buffer's methods, which show in the cost of a send.
+
+export function put32(buffer: Uint8Array, at: number, value: number): void {
+  buffer[at] = value;
+  buffer[at + 1] = value >>> 8;
+  buffer[at + 2] = value >>> 16;
+  buffer[at + 3] = value >>> 24;
+}
+
+export function put16(buffer: Uint8Array, at: number, value: number): void {
+  buffer[at] = value;
+  buffer[at + 1] = value >>> 8;
+}
+
+export function put48(buffer: Uint8Array, at: number, value: number): void {
+  put32(buffer, at, value | 0);
+  put16(buffer, at + 4, (value / 2 ** 32) | 0);
+}
+
+export function get16(buffer: Uint8Array, at: number): number {
+  return buffer[at] | (buffer[at + 1] << 8);
+}
+
+export function getSigned32(buffer: Uint8Array, at: number): number {
+  return buffer[at] | (buffer[at + 1] << 8) | (buffer[at + 2] << 16) | (buffer[at + 3] << 24);
+}
+
+export function get32(buffer: Uint8Array, at: number): number {
+  return getSigned32(buffer, at) >>> 0;
+}
+
+export function get48(buffer: Uint8Array, at: number): number {
+  const high = get16(buffer, at + 4);
+  return high === 0 ? get32(buffer, at) : get32(buffer, at) + high * 2 ** 32;
+}

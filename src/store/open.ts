@@ -1,0 +1,127 @@
+import { join } from 'node:path';
+import { Reserve } from '../journal/reserve.js';
+import { SEGMENT_HEADER_BYTES, STORE_ID_BYTES, segmentName } from '../journal/segment.js';
+import { createSegment } from '../journal/segment-files.js';
+import { SpoolError } from '../model/errors.js';
+import type { FsyncPolicy, Progress } from '../model/options.js';
+import type { Lock } from '../platform/disk.js';
+import { toSpoolError, withFile } from '../platform/files.js';
+import type { Platform } from '../platform/platform.js';
+import { Slice } from '../platform/slice.js';
+import { encodeCheckpoint } from './checkpoint.js';
+import { readCheckpoints, writeCheckpoint } from './checkpoint-files.js';
+import { checkHoldsStore, explainPath, kindOfFile, lockDirectory, noStore, syncAncestors } from './directory.js';
+import { IndexedSegment } from './indexed-segment.js';
+import { mendTails } from './mend.js';
+import { indexWarning } from './reader.js';
+import { Recovery } from './recovery.js';
+import { State } from './state.js';
+import { Store } from './store.js';
+
+export interface StoreOptions {
+  readonly platform: Platform;
+  /** Absolute. */
+  readonly directory: string;
+  readonly fsync: FsyncPolicy;
+  readonly blockingSync: boolean;
+  readonly lockTimeout: number;
+  readonly create: boolean;
+  readonly onProgress?: (progress: Progress) => void;
+}
+
+/** Creates the directory if that is allowed. Resolves with what identifies it, by whatever path it is reached. */
+export async function findDirectory({ platform, directory, create }: StoreOptions): Promise<string> {
+  try {
+    if (create) await platform.disk.makeDirectory(directory);
+    await platform.disk.list(directory);
+    return await platform.disk.identify(directory);
+  } catch (error) {
+    throw toSpoolError(explainPath(error, directory), `open the store in ${directory}`);
+  }
+}
+
+/** Locks the directory, and creates or recovers the store in it. Requires: the directory exists. */
+export async function openStore(options: StoreOptions): Promise<Store> {
+  const { platform, directory } = options;
+  let lock: Lock | undefined;
+  try {
+    await platform.disk.checkWritable(directory).catch((error: unknown) => {
+      throw toSpoolError(error, `open the store in ${directory}, which is read-only for this process`);
+    });
+    lock = await lockDirectory(platform.disk, platform.clock, directory, options.lockTimeout);
+    if (await isBlank(options)) await createStore(options);
+    return await recoverStore(options, lock);
+  } catch (error) {
+    lock?.release();
+    throw toSpoolError(error, `open the store in ${directory}`);
+  }
+}
+
+/** Whether the directory holds nothing, or only what a crash in `createStore` leaves. */
+async function isBlank({ platform: { disk }, directory }: StoreOptions): Promise<boolean> {
+  return (await disk.list(directory)).every(
+    (name) =>
+      kindOfFile(name) === 'bystander' ||
+      kindOfFile(name) === 'draft' ||
+      (name === segmentName(1) && withFile(disk, join(directory, name), (file) => file.size()) <= SEGMENT_HEADER_BYTES),
+  );
+}
+
+async function createStore({ platform, directory, create }: StoreOptions): Promise<void> {
+  if (!create) throw noStore(directory);
+  await syncAncestors(platform.disk, directory);
+  const state = new State(platform.randomBytes(STORE_ID_BYTES).toString('hex'));
+  const [segment, file] = await createSegment(platform, directory, state.storeId, 1);
+  file.close();
+  state.segments.push(new IndexedSegment(segment));
+  const bytes = await encodeCheckpoint(state, { sequence: 0, clean: true }, new Slice(platform.clock));
+  await writeCheckpoint(platform.disk, directory, bytes);
+}
+
+async function recoverStore(options: StoreOptions, lock: Lock): Promise<Store> {
+  const { platform, directory } = options;
+  const started = platform.clock.monotonic();
+  const names = await platform.disk.list(directory);
+  checkHoldsStore(directory, names);
+  const copies = readCheckpoints(platform.disk, directory);
+  const { checkpoint } = copies;
+  if (checkpoint === undefined) throw copies.damage[0];
+  const recovery = new Recovery(platform, directory, checkpoint, options.onProgress);
+  await recovery.run(names);
+
+  // Nothing is damaged beyond rebuilding, and only now does anything change.
+  const reserve = new Reserve(platform, directory);
+  const { file, cutFile } = await mendTails(platform.disk, directory, reserve, recovery.tails);
+  const { segment, tail } = recovery.tails[recovery.tails.length - 1];
+  const { replayedBytes } = recovery;
+  const clean = checkpoint.clean && replayedBytes === 0;
+  const store = new Store(options, { lock, file, reserve, checkpoint, checkpointBytes: copies.bytes });
+  try {
+    for (const rebuilt of recovery.rebuilt) store.warn(indexWarning(directory, rebuilt));
+    // A crash while the store was being created leaves one copy, and is no news.
+    for (const { path, finding } of checkpoint.sequence === 0 && clean ? [] : copies.damage) {
+      store.warn(
+        new SpoolError('CORRUPT', `${path} was replaced from the other checkpoint: ${finding}. Nothing was lost.`),
+      );
+    }
+    if (tail.tornBytes > 0) {
+      const kept = cutFile === undefined ? 'There was no room to keep them' : `They are kept in ${cutFile}`;
+      const where = `${join(directory, segment.name)} at byte ${tail.end}`;
+      store.warn(new Error(`A torn tail of ${tail.tornBytes} bytes was cut from ${where}. ${kept}.`));
+    }
+    await store.start({ clean, needsCheckpoint: !copies.agree || recovery.rebuilt.length > 0 });
+  } catch (error) {
+    await store.abandon(error);
+    throw error;
+  }
+  const duration = platform.clock.monotonic() - started;
+  store.recovery = {
+    clean,
+    duration,
+    replayedBytes,
+    cutBytes: tail.tornBytes,
+    rebuiltIndexes: recovery.rebuilt.length,
+  };
+  if (cutFile !== undefined) store.recovery.cutFile = cutFile;
+  return store;
+}

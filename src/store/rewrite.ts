@@ -1,0 +1,88 @@
+import { join } from 'node:path';
+import { type Frame, RECORD_HEADER_BYTES } from '../journal/frame.js';
+import { SALT_BYTES, newSegment } from '../journal/segment.js';
+import { hasCode } from '../model/errors.js';
+import { writeFile } from '../platform/files.js';
+import type { Platform } from '../platform/platform.js';
+import { Slice } from '../platform/slice.js';
+import { type IndexedSegment, checkedRecordEnd } from './indexed-segment.js';
+import type { Log } from './log.js';
+import { messageLog, messageOffset } from './message-record.js';
+import { RecordType } from './records.js';
+import { visitFrames } from './segment-access.js';
+import { SegmentBuilder } from './segment-builder.js';
+import type { State } from './state.js';
+
+/** A neighbour this small is always worth taking along. */
+const TINY_BYTES = 64 * 1024;
+
+/**
+ * The next segments to rewrite as one: the oldest that is `worthIt`, with its neighbours while they are worth it
+ * too, or are small beside the rest. That last rule doubles a file each time it is merged, so a message that stays
+ * for years is copied only a few times. Requires: `sealed` has been surveyed.
+ */
+export function chooseRewrite(
+  sealed: readonly IndexedSegment[],
+  worthIt: (segment: IndexedSegment) => boolean,
+  maxLiveBytes: number,
+): IndexedSegment[] {
+  const first = sealed.findIndex((segment) => !segment.isDamaged && worthIt(segment));
+  if (first < 0) return [];
+  let [start, end, liveBytes] = [first, first + 1, sealed[first].liveBytes];
+  const joins = (segment: IndexedSegment | undefined): boolean =>
+    segment !== undefined &&
+    !segment.isDamaged &&
+    liveBytes + segment.liveBytes <= maxLiveBytes &&
+    (worthIt(segment) || segment.segment.size <= Math.max(liveBytes, Math.min(TINY_BYTES, maxLiveBytes / 4)));
+  while (joins(sealed[end])) liveBytes += sealed[end++].liveBytes;
+  while (joins(sealed[start - 1])) liveBytes += sealed[--start].liveBytes;
+  return sealed.slice(start, end);
+}
+
+/**
+ * Copies the messages of `sources` that are still needed into a new, synced file, in their order. A message that
+ * no backlog holds is never needed again, so the copy stays complete however long it takes. `check` may throw to stop it.
+ */
+export async function rewriteSegments(
+  platform: Platform,
+  directory: string,
+  state: State,
+  sources: readonly IndexedSegment[],
+  check: () => void,
+): Promise<IndexedSegment> {
+  const generation = sources.reduce((highest, { segment }) => Math.max(highest, segment.generation), 0) + 1;
+  const segment = newSegment(sources[0].segment.number, generation, platform.randomBytes(SALT_BYTES));
+  const slice = new Slice(platform.clock);
+  let builder!: SegmentBuilder;
+  await writeFile(platform.disk, join(directory, segment.name), async (file) => {
+    builder = new SegmentBuilder(segment, file, state);
+    for (const source of sources) {
+      const steps = visitFrames(platform.disk, directory, source.segment, (frame) => copyLive(state, frame, builder));
+      try {
+        while (!steps.next().done) {
+          if (builder.wantsFlush) await builder.flush();
+          if (slice.isOver()) await slice.next();
+          check();
+        }
+      } catch (error) {
+        steps.return();
+        if (hasCode(error, 'CORRUPT')) source.isDamaged = true;
+        throw error;
+      }
+    }
+    await builder.finish();
+  });
+  return builder.indexed;
+}
+
+function copyLive(state: State, frame: Frame, builder: SegmentBuilder): void {
+  const { buffer } = frame;
+  let log: Log | undefined;
+  for (let at = frame.start, end; at < frame.end; at = end) {
+    end = checkedRecordEnd(frame, at);
+    const body = at + RECORD_HEADER_BYTES;
+    if (buffer[body] !== RecordType.message) continue;
+    if (log?.id !== messageLog(buffer, body)) log = state.logs.get(messageLog(buffer, body));
+    if (log?.isLive(messageOffset(buffer, body))) builder.add(log, buffer, at, end);
+  }
+}

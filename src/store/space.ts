@@ -1,0 +1,109 @@
+import type { Journal } from '../journal/journal.js';
+import { MIN_RESERVE_BYTES, type Reserve } from '../journal/reserve.js';
+import { SpoolError } from '../model/errors.js';
+import { MIN_SEGMENT_BYTES } from '../model/policy.js';
+import { CHECKPOINT_NAMES } from './directory.js';
+import type { State } from './state.js';
+
+const DEFAULT_SEGMENT_BYTES = 32 * 2 ** 20;
+/** Room is reclaimed a segment at a time, so a store with `maxBytes` needs at least this many. */
+const SEGMENTS_PER_QUOTA = 16;
+/** Past this much that is waiting for the disk, sends are refused. */
+export const MAX_PENDING_BYTES = 256 * 2 ** 20;
+
+export function segmentBytesOf({ settings }: State): number {
+  const fitting = Math.max(Math.floor((settings.maxBytes ?? Infinity) / SEGMENTS_PER_QUOTA), MIN_SEGMENT_BYTES);
+  return Math.min(settings.segmentBytes ?? DEFAULT_SEGMENT_BYTES, fitting);
+}
+
+/** What a transaction that adds messages also does. */
+export type Claim =
+  | 'send'
+  /** It acknowledges as well, and so may help to make room. */
+  | 'move'
+  /** It completes a prepared transaction, which `maxBytes` must not hold up. */
+  | 'settle';
+
+/** Knows what the store takes on disk, and decides what may be added. */
+export class Space {
+  checkpointBytes: number = 0;
+  tornBytes: number = 0;
+  /** Files that only wait for a checkpoint to be deleted. */
+  obsoleteBytes: number = 0;
+  sealedBytes: number = 0;
+  indexBytes: number = 0;
+  onRefusal: () => void = () => undefined;
+  readonly #directory: string;
+  readonly #state: State;
+  readonly #journal: Journal;
+  readonly #reserve: Reserve;
+
+  constructor(directory: string, state: State, journal: Journal, reserve: Reserve) {
+    this.#directory = directory;
+    this.#state = state;
+    this.#journal = journal;
+    this.#reserve = reserve;
+  }
+
+  /** Call it whenever a file has come or gone. */
+  recount(): void {
+    const sealed = this.#state.segments.slice(0, -1);
+    this.sealedBytes = sealed.reduce((sum, { segment }) => sum + segment.size, 0);
+    this.indexBytes = sealed.reduce((sum, { indexBytes }) => sum + indexBytes, 0);
+    // Acknowledgements, a checkpoint, and the rewrite of a segment that is half dead; less for a small store.
+    const rewriteBytes = Math.min(this.usedBytes / 8, this.#journal.segmentBytes / 2);
+    const steps = Math.floor((rewriteBytes + 2 * this.checkpointBytes) / (MIN_RESERVE_BYTES / 4));
+    this.#reserve.target = MIN_RESERVE_BYTES + steps * (MIN_RESERVE_BYTES / 4);
+  }
+
+  get journalBytes(): number {
+    return this.sealedBytes + this.obsoleteBytes + this.#journal.open.fileBytes;
+  }
+
+  get otherBytes(): number {
+    return CHECKPOINT_NAMES.length * this.checkpointBytes + this.tornBytes;
+  }
+
+  /** All but the reserve: what `maxBytes` limits. */
+  get usedBytes(): number {
+    return this.journalBytes + this.indexBytes + this.otherBytes;
+  }
+
+  /** Whether room is, or soon will be, short. */
+  get isTight(): boolean {
+    return this.#reserve.isShort || this.usedBytes > 0.75 * (this.#state.settings.maxBytes ?? Infinity);
+  }
+
+  /** Throws BUSY or STORE_FULL, or returns whether the transaction may use the reserve. */
+  admit(bytes: number, claim: Claim): boolean {
+    const reserve = this.#reserve;
+    const { pendingBytes } = this.#journal;
+    if (pendingBytes >= MAX_PENDING_BYTES) {
+      throw new SpoolError(
+        'BUSY',
+        `Over ${MAX_PENDING_BYTES} bytes are waiting for the disk. Await earlier sends before making more.`,
+      );
+    }
+    const { maxBytes } = this.#state.settings;
+    if (maxBytes !== undefined && claim !== 'settle') {
+      const { fileBytes, segment } = this.#journal.open;
+      const after = this.usedBytes + Math.max(0, segment.size + pendingBytes + bytes - fileBytes);
+      if (after > maxBytes + (claim === 'move' ? reserve.target : 0)) {
+        throw this.#refuse(`has no room for ${bytes} bytes within its maxBytes of ${maxBytes}`, 'raise maxBytes');
+      }
+    }
+    // Half of the reserve is kept for transactions that add nothing, or a full store could not be drained.
+    if (claim !== 'send' && pendingBytes + bytes < reserve.bytes - reserve.target / 2) return true;
+    if (reserve.isShort && !reserve.hasRoomFor(pendingBytes + bytes))
+      throw this.#refuse('is on a full disk', 'free space');
+    return false;
+  }
+
+  #refuse(problem: string, remedy: string): SpoolError {
+    this.onRefusal();
+    return new SpoolError(
+      'STORE_FULL',
+      `The store in ${this.#directory} ${problem}. Consume or purge messages, or ${remedy}.`,
+    );
+  }
+}

@@ -1,0 +1,112 @@
+import type { Destination } from '../model/destination.js';
+import type { Settings } from '../model/policy.js';
+import { type Backlog, FIRST_SUBSCRIPTION } from './backlog.js';
+import type { IndexedSegment } from './indexed-segment.js';
+import { DEDUP_LOG, FIRST_USER_LOG, Log, STAGING_LOG } from './log.js';
+import type { Declaration, Holding, SubscriptionSpec } from './records.js';
+
+export interface SubscriptionState {
+  readonly spec: SubscriptionSpec;
+  /** Whether its first backlog is still being chosen from what was retained. */
+  isSeeding: boolean;
+}
+
+export interface Prepared {
+  readonly xid: string;
+  readonly time: number;
+  /** Its sends: a half-open range of the staging log. */
+  readonly staged: readonly [number, number];
+  readonly holdings: readonly Holding[];
+}
+
+/** All that the confirmed records add up to. */
+export class State {
+  readonly storeId: string;
+  settings: Settings = {};
+  /** Where a new log begins. */
+  firstOffset: number = 1;
+  nextLog: number = FIRST_USER_LOG;
+  nextSubscription: number = FIRST_SUBSCRIPTION;
+  readonly logs: Map<number, Log> = new Map();
+  readonly queues: Map<string, Log> = new Map();
+  readonly topics: Map<string, Log> = new Map();
+  readonly subscriptions: Map<number, SubscriptionState> = new Map();
+  readonly prepared: Map<string, Prepared> = new Map();
+  /** In the order of their records. The last is the open one. */
+  segments: IndexedSegment[] = [];
+  /** Changes whenever compaction moves messages. */
+  layout: number = 0;
+  /** The logs that have gained messages since the list was last taken. */
+  grown: Log[] = [];
+
+  readonly dedup: Log;
+  readonly staging: Log;
+
+  constructor(storeId: string) {
+    this.storeId = storeId;
+    const internal = (log: number, name: string): Log =>
+      new Log({ log, destination: { kind: 'queue', name }, temporary: false }, this.firstOffset);
+    this.logs.set(DEDUP_LOG, (this.dedup = internal(DEDUP_LOG, '(dedup keys)')));
+    this.logs.set(STAGING_LOG, (this.staging = internal(STAGING_LOG, '(prepared sends)')));
+  }
+
+  get open(): IndexedSegment {
+    return this.segments[this.segments.length - 1];
+  }
+
+  findLog({ kind, name }: Destination): Log | undefined {
+    return (kind === 'queue' ? this.queues : this.topics).get(name);
+  }
+
+  findBacklog({ log, reader }: { log: number; reader: number }): Backlog | undefined {
+    return this.logs.get(log)?.backlogs.get(reader);
+  }
+
+  addLog(declaration: Declaration): Log {
+    const log = new Log(declaration, this.firstOffset);
+    this.logs.set(log.id, log);
+    (log.destination.kind === 'queue' ? this.queues : this.topics).set(log.destination.name, log);
+    this.nextLog = Math.max(this.nextLog, log.id + 1);
+    return log;
+  }
+
+  dropLog(log: Log): void {
+    this.logs.delete(log.id);
+    this.queues.delete(log.destination.name);
+  }
+
+  dropSubscription(id: number): void {
+    this.subscriptions.delete(id);
+    for (const log of this.topics.values()) if (log.backlogs.delete(id)) log.version++;
+  }
+
+  *backlogs(): Generator<Backlog, void> {
+    for (const log of this.logs.values()) yield* log.backlogs.values();
+  }
+
+  /** Whether nothing is left that only makes sense while the store is open. */
+  get isAtRest(): boolean {
+    return (
+      [...this.subscriptions.values()].every(isLasting) &&
+      [...this.backlogs()].every(({ log, lease }) => !log.temporary && lease.length === 0)
+    );
+  }
+
+  /** Makes the messages of `segment` findable. Those of a log that was dropped are left out. */
+  attach(segment: IndexedSegment): void {
+    for (const block of segment.blocks) this.logs.get(block.log)?.attach(block);
+  }
+
+  /** Puts `rewrite`, if there is one, in the place of some neighbouring segments. */
+  replace(old: readonly IndexedSegment[], rewrite: IndexedSegment | undefined): void {
+    for (const { blocks } of old) for (const block of blocks) this.logs.get(block.log)?.detach(block);
+    this.segments.splice(this.segments.indexOf(old[0]), old.length, ...(rewrite ? [rewrite] : []));
+    if (rewrite !== undefined) this.attach(rewrite);
+    this.layout++;
+  }
+}
+
+/** Whether the subscription outlives a restart. */
+export function isLasting({ spec, isSeeding }: SubscriptionState): boolean {
+  return spec.name !== undefined && !isSeeding;
+}

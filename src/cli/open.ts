@@ -1,0 +1,76 @@
+import { type Command, Option } from 'commander';
+import type { Connection } from '../client/types.js';
+import { describeThrown } from '../model/errors.js';
+import type { ConnectOptions } from '../model/options.js';
+import { note } from './output.js';
+import { duration, fsyncPolicy, size } from './parsers.js';
+import { withProgress } from './progress.js';
+import { trapSignals } from './signals.js';
+
+/** The values of `addStoreOptions` and `addWriteOptions`. */
+export type StoreFlags = Pick<
+  ConnectOptions,
+  'lockTimeout' | 'clientId' | 'share' | 'fsync' | 'maxBytes' | 'segmentBytes' | 'maxMessageBytes'
+>;
+
+const GROUP = 'Store options:';
+
+/** Begins a command whose first argument is a STORE. */
+export function storeCommand(program: Command, name: string): Command {
+  return addStoreOptions(program.command(name).argument('<store>', 'a directory or a URL'));
+}
+
+export function addStoreOptions(command: Command): Command {
+  return addToGroup(command, [
+    new Option('--lock-timeout <duration>', 'wait this long for another process to let go').argParser(duration),
+    new Option('--client-id <id>', 'the client that durable subscriptions belong to'),
+    new Option('--share', 'let other processes use the store meanwhile'),
+  ]);
+}
+
+/** For the commands that may create a store. */
+export function addWriteOptions(command: Command): Command {
+  return addToGroup(command, [
+    new Option('--fsync <policy>', 'always (the default), never, or an interval such as 100ms').argParser(fsyncPolicy),
+    new Option('--max-bytes <size>', 'refuse sends past this size; kept in the store').argParser(size),
+    new Option('--segment-bytes <size>', 'the size of a journal file; kept in the store').argParser(size),
+    new Option('--max-message-bytes <size>', 'the largest message (default: 64MB)').argParser(size),
+  ]);
+}
+
+function addToGroup(command: Command, options: Option[]): Command {
+  return options.reduce((result, option) => result.addOption(option.helpGroup(GROUP)), command);
+}
+
+/** Connects, showing a long recovery and any warnings on stderr. It creates a store only with `{ create: true }`. */
+export async function openStore(store: string, flags: StoreFlags, extra: ConnectOptions = {}): Promise<Connection> {
+  // Loaded here, so that help and the commands that read a directory by themselves start without the engine.
+  const { connect } = await import('../connect/connect.js');
+  const { lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
+  const given = Object.entries({ lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes });
+  const options = { create: false, ...extra, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
+  const connection = await withProgress('Recovering', 'bytes', (onProgress) =>
+    connect(store, { onProgress, ...options }),
+  );
+  connection.on('warning', (warning) => note(`spoolmq: warning: ${describeThrown(warning)}`));
+  return connection;
+}
+
+/** Runs `use` on an open store, and closes it whatever happens. `signal` aborts on SIGINT or SIGTERM. */
+export async function withStore<T>(
+  store: string,
+  flags: StoreFlags,
+  use: (connection: Connection, signal: AbortSignal) => Promise<T>,
+  extra: ConnectOptions = {},
+): Promise<T> {
+  const connection = await openStore(store, flags, extra);
+  let result: T;
+  try {
+    result = await use(connection, trapSignals());
+  } catch (error) {
+    await connection.close().catch((closing: unknown) => note(`spoolmq: warning: ${describeThrown(closing)}`));
+    throw error;
+  }
+  await connection.close();
+  return result;
+}

@@ -1,0 +1,51 @@
+import bytes from 'bytes';
+import { InvalidArgumentError } from 'commander';
+import ms from 'ms';
+import { MAX_DURATION_MS } from '../model/checks.js';
+import { type Destination, parseDestination } from '../model/destination.js';
+import { describeThrown } from '../model/errors.js';
+import type { FsyncPolicy } from '../model/options.js';
+
+// Parsers for commander. What they refuse is wrong usage, and is refused before any store is opened.
+
+export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
+    throw new InvalidArgumentError(`Expected a whole number ${range}.`);
+  };
+}
+
+/** In milliseconds, which is also the unit of a bare number. */
+export function duration(text: string): number {
+  const value = text === '' ? undefined : (ms(text as ms.StringValue) as number | undefined);
+  if (value !== undefined && value >= 0 && value <= MAX_DURATION_MS) return Math.round(value);
+  throw new InvalidArgumentError('Expected a duration such as 250ms, 30s, 5m, 2h or 7d.');
+}
+
+/** In bytes. KB and KiB are both 1,024. */
+export function size(text: string): number {
+  // The library reads whatever it does not know as the digits that it begins with.
+  const match = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?$/i.exec(text);
+  const value = match && bytes.parse(match[2] === undefined ? match[1] : `${match[1]}${match[2]}b`);
+  if (value !== null && value >= 1 && Number.isSafeInteger(value)) return value;
+  throw new InvalidArgumentError('Expected a size such as 512, 64KB, 10MB or 1GB.');
+}
+
+export function fsyncPolicy(text: string): FsyncPolicy {
+  if (text === 'always' || text === 'never') return text;
+  try {
+    return { interval: duration(text) };
+  } catch {
+    throw new InvalidArgumentError('Expected always, never, or an interval such as 100ms.');
+  }
+}
+
+/** `name` for a queue, or `topic:name`. */
+export function destination(text: string): Destination {
+  try {
+    return parseDestination(text);
+  } catch (error) {
+    throw new InvalidArgumentError(describeThrown(error));
+  }
+}

@@ -1,0 +1,45 @@
+import type { SingleBar } from 'cli-progress';
+import type { Progress } from '../model/options.js';
+import { formatBytes } from './format.js';
+
+/** Work that is over sooner shows no bar. */
+const QUIET_MS = 300;
+
+export type Unit = 'bytes' | 'messages';
+
+/**
+ * Runs `work` with a progress bar on stderr, if that is a terminal and the work takes long. The bar is gone when this
+ * settles. A `total` of 0 stands for unknown.
+ */
+export async function withProgress<T>(
+  label: string,
+  unit: Unit,
+  work: (report: (progress: Progress) => void) => Promise<T>,
+): Promise<T> {
+  if (!process.stderr.isTTY) return work(() => undefined);
+  const { default: bars } = await import('cli-progress');
+  const show = unit === 'bytes' ? formatBytes : String;
+  const started = performance.now();
+  let bar: SingleBar | undefined;
+  let over = false;
+
+  const report = ({ done, total }: Progress): void => {
+    if (over || performance.now() - started < QUIET_MS) return;
+    const payload = { amount: total > 0 ? `${show(done)} of ${show(total)}` : show(done) };
+    if (bar === undefined) {
+      const format = total > 0 ? `${label} [{bar}] {percentage}%  {amount}` : `${label} {amount}`;
+      // With `linewrap` the terminal's own settings are left alone, so a killed process leaves nothing to restore.
+      bar = new bars.SingleBar({ format, barsize: 30, clearOnComplete: true, linewrap: true, gracefulExit: false });
+      bar.start(total, done, payload);
+    }
+    bar.setTotal(total);
+    bar.update(done, payload);
+  };
+
+  try {
+    return await work(report);
+  } finally {
+    over = true;
+    bar?.stop();
+  }
+}

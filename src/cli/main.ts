@@ -1,10 +1,22 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { register as backup } from './backup.js';
+import { register as bench } from './bench.js';
+import { register as browse } from './browse.js';
+import { register as compact } from './compact.js';
 import { reportError } from './exit.js';
+import { register as exportCommand } from './export.js';
+import { register as importCommand } from './import.js';
+import { register as purge } from './purge.js';
+import { register as receive } from './receive.js';
+import { register as redrive } from './redrive.js';
+import { register as send } from './send.js';
 import { stopSignal } from './signals.js';
+import { register as stats } from './stats.js';
 
-const COMMANDS: { register(program: Command): void }[] = [];
+/** In the order of the help. */
+const COMMANDS = [send, receive, browse, stats, purge, redrive, exportCommand, importCommand, compact, backup, bench];
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -13,7 +25,7 @@ const program = new Command('spoolmq')
   .version(version)
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
-for (const command of COMMANDS) command.register(program);
+for (const register of COMMANDS) register(program);
 
 try {
   await program.parseAsync();

@@ -1,3 +1,4 @@
+import { fstatSync } from 'node:fs';
 import type { SingleBar } from 'cli-progress';
 import type { Progress } from '../model/options.js';
 import { formatBytes } from './format.js';
@@ -5,7 +6,7 @@ import { formatBytes } from './format.js';
 /** Work that is over sooner shows no bar. */
 const QUIET_MS = 300;
 
-export type Unit = 'bytes' | 'messages';
+export type Unit = 'bytes' | 'count';
 
 /**
  * Runs `work` with a progress bar on stderr, if that is a terminal and the work takes long. The bar is gone when this
@@ -42,4 +43,10 @@ export async function withProgress<T>(
     over = true;
     bar?.stop();
   }
+}
+
+/** Counts messages as they are printed to a file. Printed anywhere else, they may share the terminal with the bar. */
+export function withPrintProgress<T>(label: string, work: (report: (count: number) => void) => Promise<T>): Promise<T> {
+  if (!fstatSync(process.stdout.fd).isFile()) return work(() => undefined);
+  return withProgress(label, 'count', (report) => work((done) => report({ done, total: 0 })));
 }

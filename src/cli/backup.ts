@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import { resolve } from 'node:path';
+import { printable } from './format.js';
+import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { write } from './output.js';
+
+export function register(program: Command): void {
+  storeCommand(program, 'backup')
+    .description('make a consistent copy, which opens as a store')
+    .argument('<dir>', 'a directory that is new or empty')
+    .action(async (store: string, directory: string, flags: StoreFlags) => {
+      // The copy may be made by the process that holds the store, which has a working directory of its own.
+      const target = resolve(directory);
+      await withStore(store, flags, ({ admin }) => admin.backup(target));
+      await write(`Backed up to ${printable(target)}.\n`);
+    });
+}

@@ -1,0 +1,55 @@
+import { isUtf8 } from 'node:buffer';
+import { SpoolError } from '../../model/errors.js';
+
+const [LF, CR] = [0x0a, 0x0d];
+const BOM = '\uFEFF';
+const REPLACEMENT = '\uFFFD';
+
+/** Cuts UTF-8 into its non-blank lines, holding no more than one line. */
+export class LineSplitter {
+  /** The number of the line that was yielded last, or that a throw is about. */
+  line: number = 0;
+  #unfinished: Buffer[] = [];
+  #unfinishedBytes: number = 0;
+  readonly #maxLineBytes: number;
+
+  constructor(maxLineBytes: number) {
+    this.#maxLineBytes = maxLineBytes;
+  }
+
+  *push(chunk: Buffer): Generator<string> {
+    let start = 0;
+    for (let end = chunk.indexOf(LF); end >= 0; end = chunk.indexOf(LF, (start = end + 1))) {
+      const text = this.#unfinishedBytes === 0 ? this.#decode(chunk, start, end) : this.#finish(chunk.subarray(0, end));
+      if (text.trim() !== '') yield text;
+    }
+    if (start === chunk.length) return;
+    this.#unfinished.push(chunk.subarray(start));
+    if ((this.#unfinishedBytes += chunk.length - start) <= this.#maxLineBytes) return;
+    this.line++;
+    throw new SpoolError(
+      'MESSAGE_TOO_LARGE',
+      `It is longer than ${this.#maxLineBytes} bytes. For larger messages, raise --max-message-bytes.`,
+    );
+  }
+
+  /** Yields a last line that has no newline. */
+  *end(): Generator<string> {
+    if (this.#unfinishedBytes > 0) yield* this.push(Buffer.of(LF));
+  }
+
+  #finish(rest: Buffer): string {
+    const whole = Buffer.concat([...this.#unfinished, rest]);
+    [this.#unfinished, this.#unfinishedBytes] = [[], 0];
+    return this.#decode(whole, 0, whole.length);
+  }
+
+  #decode(bytes: Buffer, start: number, end: number): string {
+    const text = bytes.toString('utf8', start, end > start && bytes[end - 1] === CR ? end - 1 : end);
+    this.line++;
+    if (text.includes(REPLACEMENT) && !isUtf8(bytes.subarray(start, end))) {
+      throw new SpoolError('INVALID_MESSAGE', 'It is not valid UTF-8. Convert the input first, with iconv for one.');
+    }
+    return this.line === 1 && text.startsWith(BOM) ? text.slice(BOM.length) : text;
+  }
+}

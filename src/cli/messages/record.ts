@@ -1,0 +1,76 @@
+import type { Message } from '../../client/types.js';
+import { formatDestination, parseDestination } from '../../model/destination.js';
+import { show } from '../../model/errors.js';
+import type { BatchEntry } from '../../model/options.js';
+import { isObject, parseJson } from './json.js';
+import { type TypeNote, malformed, restoreTypes, toPlain } from './typed-json.js';
+
+/** A message with its headers, as one line of JSON: what `export` and `--full` print, and `import` reads. */
+export function formatRecord(message: Message): string {
+  const types: TypeNote[] = [];
+  const properties = toPlain(message.properties, types, ['properties']);
+  const body = toPlain(message.body, types, ['body']);
+  return JSON.stringify({
+    id: message.id,
+    offset: message.offset,
+    destination: formatDestination(message.destination),
+    timestamp: message.timestamp,
+    deliveryCount: message.deliveryCount,
+    redelivered: message.redelivered,
+    priority: message.priority,
+    persistent: message.persistent,
+    expiration: message.expiration,
+    deliveryTime: message.deliveryTime,
+    type: message.type,
+    correlationId: message.correlationId,
+    replyTo: message.replyTo && formatDestination(message.replyTo),
+    group: message.group,
+    properties,
+    body,
+    types: types.length > 0 ? types : undefined,
+  });
+}
+
+/** These pass to `send` as they are, and are checked there. */
+const SEND_OPTIONS = new Set(['body', 'priority', 'persistent', 'type', 'correlationId', 'group', 'properties']);
+/** These describe the message's life in the store that it came from. */
+const HISTORY = new Set(['id', 'offset', 'destination', 'timestamp', 'deliveryCount', 'redelivered', 'types']);
+
+export interface ParsedRecord {
+  id: unknown;
+  entry: BatchEntry;
+  expired: boolean;
+}
+
+export function parseRecord(line: string): ParsedRecord {
+  const record = parseJson(line);
+  if (!isObject(record) || !Object.hasOwn(record, 'body')) {
+    throw malformed("it has no body. For plain JSON Lines, use 'spoolmq send --json'");
+  }
+  if (record.types !== undefined) restoreTypes(record, record.types);
+  const entry: BatchEntry & Record<string, unknown> = { body: record.body };
+  let expired = false;
+  for (const key in record) {
+    const value = record[key];
+    if (SEND_OPTIONS.has(key)) entry[key] = value;
+    else if (key === 'replyTo') entry.replyTo = parseDestination(text(key, value));
+    else if (key === 'deliveryTime') entry.delay = Math.max(0, timeLeft(key, value));
+    else if (key === 'expiration') {
+      // One that is past is stored all the same, and then meets the queue's policy for expired messages.
+      const left = timeLeft(key, value);
+      expired = left <= 0;
+      entry.ttl = Math.max(1, left);
+    } else if (!HISTORY.has(key)) throw malformed(`it has the unknown field ${show(key)}`);
+  }
+  return { id: record.id, entry, expired };
+}
+
+export function text(name: string, value: unknown): string {
+  if (typeof value === 'string') return value;
+  throw malformed(`${name} must be a string, not ${show(value)}`);
+}
+
+function timeLeft(name: string, time: unknown): number {
+  if (typeof time === 'number' && time > 0) return time - Date.now();
+  throw malformed(`${name} must be a time in milliseconds since 1970, not ${show(time)}`);
+}

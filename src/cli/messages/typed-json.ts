@@ -1,0 +1,83 @@
+import { SpoolError, show } from '../../model/errors.js';
+import { isObject } from './json.js';
+
+// JSON lacks some of what a body may hold. Each such value is written as a stand-in, and a list beside the data says
+// where the stand-ins are. So plain data stays plain, and no key or string needs escaping.
+
+type TypeName = 'bytes' | 'date' | 'bigint' | 'number' | 'undefined';
+type Path = (string | number)[];
+type Container = Record<string | number, unknown>;
+
+export interface TypeNote {
+  path: Path;
+  type: TypeName;
+}
+
+/** `value` with stand-ins. Parts that need none are shared, not copied. */
+export function toPlain(value: unknown, notes: TypeNote[], path: Path = []): unknown {
+  const standIn = standInFor(value);
+  if (standIn !== undefined) {
+    notes.push({ path: [...path], type: standIn[0] });
+    return standIn[1];
+  }
+  if (typeof value !== 'object' || value === null) return value;
+  let copy: Container | undefined;
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    const before = notes.length;
+    path.push(key);
+    const plain = toPlain((value as Container)[key], notes, path);
+    path.pop();
+    if (notes.length === before) continue;
+    copy ??= (Array.isArray(value) ? [...(value as unknown[])] : { ...value }) as Container;
+    copy[key] = plain;
+  }
+  return copy ?? value;
+}
+
+function standInFor(value: unknown): [TypeName, string | null] | undefined {
+  if (typeof value === 'string' || typeof value === 'boolean') return undefined;
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : ['number', String(value)];
+  if (typeof value === 'bigint') return ['bigint', String(value)];
+  if (value === undefined) return ['undefined', null];
+  if (value instanceof Date) return ['date', value.toJSON()];
+  if (!(value instanceof Uint8Array)) return undefined;
+  return ['bytes', Buffer.from(value.buffer, value.byteOffset, value.length).toString('base64')];
+}
+
+/** Puts the real values back, in place. */
+export function restoreTypes(root: Container, notes: unknown): void {
+  if (!Array.isArray(notes)) throw malformed(`types must be a list, not ${show(notes)}`);
+  for (const note of notes as unknown[]) {
+    if (!isObject(note) || !Array.isArray(note.path) || note.path.length === 0) {
+      throw malformed(`each of types needs a path and a type, unlike ${show(note)}`);
+    }
+    const path = note.path as Path;
+    let [parent, value]: [Container, unknown] = [root, root];
+    for (const key of path) {
+      // Own keys only: a path must not lead into a prototype.
+      const isContainer = Array.isArray(value) ? typeof key === 'number' : isObject(value) && typeof key === 'string';
+      if (!isContainer || !Object.hasOwn(value as Container, key)) throw malformed(`there is nothing at ${show(path)}`);
+      parent = value as Container;
+      value = parent[key];
+    }
+    parent[path[path.length - 1]] = fromStandIn(note.type, value);
+  }
+}
+
+function fromStandIn(type: unknown, standIn: unknown): unknown {
+  if (standIn === null && type === 'undefined') return undefined;
+  if (standIn === null && type === 'date') return new Date(NaN);
+  if (typeof standIn === 'string') {
+    if (type === 'bigint' && /^-?\d{1,20}$/.test(standIn)) return BigInt(standIn);
+    if (type === 'number' && /^(NaN|-?Infinity)$/.test(standIn)) return Number(standIn);
+    if (type === 'date' && new Date(standIn).toJSON() === standIn) return new Date(standIn);
+    const bytes = type === 'bytes' ? Buffer.from(standIn, 'base64') : undefined;
+    // The decoder skips what is not base64.
+    if (bytes?.toString('base64') === standIn) return bytes;
+  }
+  throw malformed(`${show(standIn)} is not of the type ${show(type)}`);
+}
+
+export function malformed(reason: string): SpoolError {
+  return new SpoolError('INVALID_MESSAGE', `It is not a line of 'spoolmq export': ${reason}.`);
+}

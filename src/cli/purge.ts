@@ -1,0 +1,20 @@
+import type { Command } from 'commander';
+import type { Destination } from '../model/destination.js';
+import type { Selection } from '../model/options.js';
+import { UsageError } from './exit.js';
+import { plural } from './format.js';
+import { addSelectionOptions, nameOf, selectionOf } from './messages/selection.js';
+import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { write } from './output.js';
+
+export function register(program: Command): void {
+  addSelectionOptions(storeCommand(program, 'purge'))
+    .description('delete waiting messages')
+    .action(async (store: string, from: Destination, flags: StoreFlags & Selection) => {
+      // An empty selector matches everything, and is most likely a shell variable that was not set.
+      if (flags.selector?.trim() === '') throw new UsageError('The selector is empty. To purge all, leave it out.');
+      const selection = selectionOf(from, flags);
+      const count = await withStore(store, flags, ({ admin }) => admin.purge(from, selection));
+      await write(`Purged ${plural(count, 'message')} from ${nameOf(from)}.\n`);
+    });
+}

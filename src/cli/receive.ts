@@ -1,0 +1,80 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Consumer } from '../client/types.js';
+import type { Destination } from '../model/destination.js';
+import type { ConsumerOptions, StartAt } from '../model/options.js';
+import { type RenderFlags, addRenderOptions, render } from './messages/render.js';
+import { subscriptionOnQueue } from './messages/selection.js';
+import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { note, syncOutput, writeLines } from './output.js';
+import { destination, duration, integer } from './parsers.js';
+import { withPrintProgress } from './progress.js';
+import { untilStopped } from './signals.js';
+
+interface Flags extends StoreFlags, RenderFlags, Pick<ConsumerOptions, 'selector' | 'subscription' | 'startAt'> {
+  max?: number;
+  follow?: boolean;
+  wait?: number;
+}
+
+const MAX_BATCH = 4096;
+/** What a batch should print. One sync covers it, and a reader that goes away is given at most this much twice. */
+const BATCH_LENGTH = 2 ** 20;
+
+export function register(program: Command): void {
+  const command = storeCommand(program, 'receive')
+    .description('print each body on a line, and acknowledge it once it is written')
+    .argument('<dest>', 'a queue, or topic:NAME', destination)
+    .option('--max <n>', 'stop after this many messages', integer(0))
+    .option('--follow', 'keep waiting for more, until SIGINT or SIGTERM')
+    .addOption(
+      new Option('--wait <duration>', 'stop once none has come for this long').argParser(duration).conflicts('follow'),
+    )
+    .option('--selector <selector>', 'only messages that match this JMS selector')
+    .option('--subscription <name>', 'with a topic: a durable subscription, which is created if it is new')
+    .option('--start-at <where>', 'for a new subscription: new, earliest, an offset, or an ISO 8601 time', startAt);
+  addRenderOptions(command).action(receive);
+}
+
+async function receive(store: string, from: Destination, flags: Flags): Promise<void> {
+  const { selector, subscription, startAt, follow, wait } = flags;
+  if (from.kind === 'queue' && (subscription ?? startAt) !== undefined) throw subscriptionOnQueue(from);
+  if (from.kind === 'topic' && (subscription ?? startAt ?? follow ?? wait) === undefined) {
+    note('spoolmq: warning: A topic keeps messages only for its subscribers. Add --subscription NAME or --follow.');
+  }
+  await withStore(store, flags, async (connection, signal) => {
+    const consumer = await connection.createSession('client').createConsumer(from, { selector, subscription, startAt });
+    const run = (): Promise<void> => withPrintProgress('Receiving', (report) => drain(consumer, flags, signal, report));
+    await (follow ? untilStopped(run) : run());
+  });
+}
+
+async function drain(
+  consumer: Consumer,
+  flags: Flags,
+  signal: AbortSignal,
+  report: (n: number) => void,
+): Promise<void> {
+  const { max = Infinity, follow, wait = 0 } = flags;
+  for (let [count, batchSize] = [0, 1]; count < max;) {
+    signal.throwIfAborted();
+    const timeout = follow ? undefined : wait;
+    const batch = await consumer.receiveBatch(Math.min(batchSize, max - count), { timeout, signal });
+    if (batch.length === 0) return;
+    const lines = batch.map((message) => render(message, flags));
+    await writeLines(lines);
+    // Or a power cut could keep the ack and lose the line.
+    syncOutput();
+    await batch[batch.length - 1].ack();
+    report((count += batch.length));
+    const meanLength = lines.reduce((sum, line) => sum + line.length + 1, 0) / lines.length;
+    batchSize = Math.min(MAX_BATCH, batchSize * 4, Math.ceil(BATCH_LENGTH / meanLength));
+  }
+}
+
+function startAt(text: string): StartAt {
+  if (text === 'new' || text === 'earliest') return text;
+  if (/^\d+$/.test(text)) return { offset: integer(0)(text) };
+  const time = /^\d{4}-\d\d-\d\d(T|$)/.test(text) ? Date.parse(text) : NaN;
+  if (time >= 0) return { time };
+  throw new InvalidArgumentError('Expected new, earliest, an offset, or a time such as 2030-01-31T12:00:00Z.');
+}

@@ -1,0 +1,105 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Destination } from '../model/destination.js';
+import type { Properties } from '../model/envelope.js';
+import { SpoolError, show } from '../model/errors.js';
+import type { BatchEntry, SendOptions } from '../model/options.js';
+import { UsageError } from './exit.js';
+import { plural } from './format.js';
+import { ingest } from './messages/ingest.js';
+import { isObject, parseJson } from './messages/json.js';
+import { nameOf } from './messages/selection.js';
+import { type StoreFlags, addWriteOptions, storeCommand } from './open.js';
+import { note } from './output.js';
+import { destination, duration, integer } from './parsers.js';
+
+interface Flags extends StoreFlags, Omit<SendOptions, 'properties'> {
+  json?: boolean;
+  property?: Properties;
+  propertyFrom?: string[];
+  groupFrom?: string;
+  dedupFrom?: string;
+}
+
+export function register(program: Command): void {
+  addWriteOptions(storeCommand(program, 'send'))
+    .description('send one message per non-blank line')
+    .argument('<dest>', 'a queue, or topic:NAME', destination)
+    .argument('[file]', 'default: standard input')
+    .option('--json', 'parse each line, and send it as data')
+    .option('--priority <0-9>', 'higher goes first (default: 4)', integer(0, 9))
+    .option('--ttl <duration>', 'expire after this long', duration)
+    .option('--delay <duration>', 'deliver no sooner than this', duration)
+    .option('--property <name=value>', 'a string, number or boolean for selectors; repeatable', addProperty)
+    .option('--type <type>', 'the type header')
+    .option('--correlation-id <id>', 'the correlationId header')
+    .option('--reply-to <dest>', 'the replyTo header', destination)
+    .option('--group <group>', 'deliver in order, to one handler at a time')
+    .option('--dedup-id <key>', 'give line N the dedupId KEY:N, so that a second run stores nothing twice')
+    .option('--no-persistent', 'do not wait for the disk; a restart may drop the messages')
+    .option('--property-from <field>', 'with --json: copy this field to a property; repeatable', addField)
+    .option('--group-from <field>', 'with --json: take the group from this field')
+    .option('--dedup-from <field>', 'with --json: take the dedupId from this field')
+    .action(send);
+}
+
+async function send(store: string, to: Destination, file: string | undefined, flags: Flags): Promise<void> {
+  const sent = await ingest({ store, flags, to, file, parse: lineParser(flags) });
+  note(`Sent ${plural(sent, 'message')} to ${nameOf(to)}.`);
+}
+
+function lineParser(flags: Flags): (text: string, line: number) => BatchEntry {
+  const { json, propertyFrom, groupFrom, dedupFrom, dedupId } = flags;
+  if (!json && (propertyFrom ?? groupFrom ?? dedupFrom) !== undefined) {
+    throw new UsageError('--property-from, --group-from and --dedup-from read fields of JSON. Add --json.');
+  }
+  const { property: properties, priority, ttl, delay, persistent, type, correlationId, replyTo, group } = flags;
+  return (text, line) => {
+    const body = json ? parseJson(text) : text;
+    return {
+      body,
+      properties: propertyFrom === undefined ? properties : { ...properties, ...fieldsOf(body, propertyFrom) },
+      priority,
+      ttl,
+      delay,
+      persistent,
+      type,
+      correlationId,
+      replyTo,
+      group: groupFrom === undefined ? group : keyOf(body, groupFrom),
+      dedupId: dedupFrom === undefined ? dedupId && `${dedupId}:${line}` : keyOf(body, dedupFrom),
+    };
+  };
+}
+
+function fieldOf(body: unknown, name: string): unknown {
+  return isObject(body) && Object.hasOwn(body, name) ? body[name] : null;
+}
+
+/** A selector sees a property that is left out as NULL. `send` refuses a value that no property can hold. */
+function fieldsOf(body: unknown, names: string[]): Properties {
+  const fields = names.map((name) => [name, fieldOf(body, name)]);
+  return Object.fromEntries(fields.filter(([, value]) => value !== null)) as Properties;
+}
+
+function keyOf(body: unknown, name: string): string {
+  const value = fieldOf(body, name);
+  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint') return String(value);
+  throw new SpoolError('INVALID_MESSAGE', `The field ${show(name)} must be a string or a number, not ${show(value)}.`);
+}
+
+function addField(name: string, names: string[] = []): string[] {
+  return [...names, name];
+}
+
+function addProperty(text: string, properties: Properties = {}): Properties {
+  const match = /^([^=]+)=(.*)$/s.exec(text);
+  if (match === null) throw new InvalidArgumentError('Expected NAME=VALUE.');
+  return { ...properties, [match[1]]: propertyValue(match[2]) };
+}
+
+/** Double quotes make a string of anything. So do a leading zero and more digits than a double keeps. */
+function propertyValue(text: string): string | number | boolean {
+  if (text === 'true' || text === 'false') return text === 'true';
+  if (/^-?(0|[1-9]\d*)(\.\d+)?$/.test(text) && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER) return Number(text);
+  return /^"(.*)"$/s.exec(text)?.[1] ?? text;
+}

@@ -1,0 +1,115 @@
+import { resolve } from 'node:path';
+import { inspect } from 'node:util';
+import type { Command } from 'commander';
+import type { Content, Entry } from '../store/salvage/dump.js';
+import type { Inventory, Source } from '../store/salvage/inventory.js';
+import { Exit } from './exit.js';
+import { plural, printable } from './format.js';
+import { note, writeLines } from './output.js';
+import { describeFinding } from './verify.js';
+
+const PREVIEW = { depth: 3, maxStringLength: 80, maxArrayLength: 20 };
+const FULL = { depth: Infinity, maxStringLength: Infinity, maxArrayLength: Infinity };
+const STANDINGS = { whole: '', damaged: '(of a damaged transaction) ', torn: '(of an unfinished transaction) ' };
+
+export function register(program: Command): void {
+  program
+    .command('dump')
+    .summary("print the journal's records")
+    .description(
+      "Prints the journal's frames and records, each after its position, and reads on past damage. A + marks a " +
+        'record whose transaction goes on. It takes no lock: in a store that is open, files may change meanwhile.',
+    )
+    .argument('<dir>', "the store's directory")
+    .option('--full', 'print whole bodies')
+    .action(dump);
+}
+
+async function dump(directory: string, { full }: { full?: boolean }): Promise<void> {
+  const { nodePlatform } = await import('../platform/node-platform.js');
+  const { Examination } = await import('../store/salvage/examine.js');
+  const { dumpJournal } = await import('../store/salvage/dump.js');
+  const examination = await Examination.begin(nodePlatform, resolve(directory));
+  const show = (value: unknown): string => {
+    // Node cuts a Buffer short whatever it is told.
+    if (full && Buffer.isBuffer(value)) return `<Buffer ${value.toString('hex')}>`;
+    return inspect(value, { ...(full ? FULL : PREVIEW), breakLength: Infinity, compact: true });
+  };
+  function* lines(): Generator<string, void> {
+    yield describeStore(examination.inventory);
+    for (const entry of dumpJournal(examination)) yield printable(describeEntry(entry, show));
+  }
+  await writeLines(lines());
+  for (const finding of examination.findings.damage) note(printable(describeFinding(finding)));
+  if (examination.findings.damage.length > 0) process.exitCode = Exit.failure;
+}
+
+function describeStore({ storeId, checkpoint }: Inventory): string {
+  const store = printable(`store ${storeId ?? 'unknown'}`);
+  if (checkpoint === undefined) return `${store}, no intact checkpoint`;
+  const { name, size } = checkpoint.state.open.segment;
+  return `${store}, checkpoint ${checkpoint.sequence} at byte ${size} of ${name}${checkpoint.clean ? ', by a close' : ''}`;
+}
+
+function describeEntry(entry: Entry, show: (value: unknown) => string): string {
+  const at = (position: number, text: string): string => `${String(position).padStart(10)}  ${text}`;
+  switch (entry.kind) {
+    case 'segment':
+      return describeSegment(entry.source);
+    case 'frame':
+      return at(entry.position, entry.isEnd ? 'end frame' : `frame of ${plural(entry.bytes, 'byte')}`);
+    case 'hole':
+      return at(entry.start, entry.isTorn ? 'torn tail' : `DAMAGED: ${entry.problem}`);
+    case 'record':
+      return at(
+        entry.position,
+        `${entry.isLast ? ' ' : '+'} ${STANDINGS[entry.standing]}${describeContent(entry.content, show)}`,
+      );
+  }
+}
+
+function describeSegment({ segment, fileBytes, role }: Source): string {
+  const size = fileBytes === undefined ? 'missing' : plural(fileBytes, 'byte');
+  return `segment ${segment.name}, ${size}${role === 'spare' ? ', left over from compaction' : ''}`;
+}
+
+function describeContent(content: Content, show: (value: unknown) => string): string {
+  switch (content.type) {
+    case 'message': {
+      const { destination, envelope, body, audience } = content;
+      const { offset, id, timestamp, priority, persistent, due, expiration, packedHeaders, headers } = envelope;
+      return [
+        `message ${destination} #${offset} ${id} sent=${time(timestamp)} priority=${priority}`,
+        !persistent && 'non-persistent',
+        due !== 0 && `due=${time(due)}`,
+        expiration !== 0 && `expires=${time(expiration)}`,
+        audience && `readers=${ranges(audience)}`,
+        packedHeaders && `headers=${show(headers)}`,
+        `body=${show(body)}`,
+      ]
+        .filter(Boolean)
+        .join(' ');
+    }
+    case 'declaration':
+      return `declare log ${content.log} as ${content.temporary ? 'temporary ' : ''}${content.destination}`;
+    case 'removal':
+      return `remove ${content.destination} #${ranges(content.bounds)} reader=${content.reader} ${content.reason}`;
+    case 'unreadable':
+      return `DAMAGED: ${content.problem}`;
+    default:
+      return `${content.type} ${show(content.control)}`;
+  }
+}
+
+function time(milliseconds: number): string {
+  return new Date(milliseconds).toJSON() ?? String(milliseconds);
+}
+
+/** From half-open bounds. */
+function ranges(bounds: readonly number[]): string {
+  const runs: string[] = [];
+  for (let i = 0; i < bounds.length; i += 2) {
+    runs.push(bounds[i + 1] === bounds[i] + 1 ? `${bounds[i]}` : `${bounds[i]}-${bounds[i + 1] - 1}`);
+  }
+  return runs.join(',');
+}

@@ -1,0 +1,140 @@
+import { SpoolError, hasCode } from '../../model/errors.js';
+import type { Progress } from '../../model/options.js';
+import type { Lock } from '../../platform/disk.js';
+import { toSpoolError } from '../../platform/files.js';
+import type { Platform } from '../../platform/platform.js';
+import { Slice } from '../../platform/slice.js';
+import { explainPath } from '../directory.js';
+import { State } from '../state.js';
+import { DamagedDirectory } from './damaged-directory.js';
+import { type Finding, Findings } from './findings.js';
+import { type Inventory, takeInventory } from './inventory.js';
+import { type Step, walkJournal } from './journal-walk.js';
+import { type Reckoning, reckon } from './reckoning.js';
+import { Replay } from './replay.js';
+
+export interface SalvageOptions {
+  /** With bytes. */
+  readonly onProgress?: (progress: Progress) => void;
+  readonly signal?: AbortSignal;
+}
+
+export interface Report extends Reckoning {
+  /** Absent if no file that names it is intact. */
+  readonly storeId?: string;
+  readonly segments: number;
+  readonly bytes: number;
+  readonly damage: Finding[];
+  readonly notes: string[];
+}
+
+/** One reading of a directory that may be damaged. It never writes there. */
+export class Examination {
+  readonly directory: DamagedDirectory;
+  readonly names: readonly string[];
+  readonly findings: Findings = new Findings();
+  readonly inventory: Inventory;
+  /** The size of all segments. */
+  readonly bytes: number;
+  readonly #platform: Platform;
+  readonly #slice: Slice;
+
+  private constructor(platform: Platform, path: string, names: readonly string[]) {
+    this.#platform = platform;
+    this.#slice = new Slice(platform.clock);
+    this.names = names;
+    this.directory = new DamagedDirectory(platform.disk, path, this.findings);
+    this.inventory = takeInventory(this.directory, names, this.findings);
+    this.bytes = this.inventory.sources.reduce((sum, { fileBytes }) => sum + (fileBytes ?? 0), 0);
+  }
+
+  static async begin(platform: Platform, path: string): Promise<Examination> {
+    try {
+      return new Examination(platform, path, (await platform.disk.list(path)).sort());
+    } catch (error) {
+      throw toSpoolError(explainPath(error, path), `read the store in ${path}`);
+    }
+  }
+
+  /** Passes each step of the journal to `visit`, which returns a promise unless it is done. */
+  async walk(
+    visit: (step: Step) => Promise<void> | void,
+    { onProgress, signal }: SalvageOptions,
+    findings: Findings = this.findings,
+  ): Promise<void> {
+    let done = 0;
+    for (const step of walkJournal(this.directory, this.inventory, findings)) {
+      const visiting = visit(step);
+      if (visiting !== undefined) await visiting;
+      if (step.kind === 'end') done += step.source.fileBytes ?? 0;
+      if (step.kind !== 'frame' || !this.#slice.isOver()) continue;
+      signal?.throwIfAborted();
+      onProgress?.({ done: done + step.frame.position, total: this.bytes });
+      await this.#slice.next();
+    }
+    onProgress?.({ done, total: this.bytes });
+  }
+
+  /** Reads it all, once. The state is what a repair would keep, under `storeId`. */
+  async replay(
+    storeId: string,
+    options: SalvageOptions,
+    observe?: (step: Step) => Promise<void> | undefined,
+  ): Promise<{ state: State; report: Report }> {
+    const { checkpoint, sources } = this.inventory;
+    const { damage, notes } = this.findings;
+    const state = Object.assign(checkpoint?.state ?? new State(storeId), { storeId });
+    const replay = new Replay(state, this.findings);
+    await this.walk((step) => (replay.take(step), observe?.(step)), options);
+    if (checkpoint === undefined) replay.doubtEnd();
+    const needsRecovery = checkpoint?.clean !== true || replay.hasApplied || replay.gaps > 0;
+    const reckoning = reckon(replay, needsRecovery, this.#platform.clock.now());
+    if (checkpoint === undefined) reckoning.cautions.unshift(NO_CHECKPOINT);
+    if (replay.gaps > 0) reckoning.cautions.unshift(GAPS);
+    const segments = sources.filter(({ fileBytes }) => fileBytes !== undefined).length;
+    return {
+      state,
+      report: { storeId: this.inventory.storeId, segments, bytes: this.bytes, damage, notes, ...reckoning },
+    };
+  }
+}
+
+const GAPS =
+  'Records are gone that no checkpoint covers. The acknowledgements, subscriptions and settlements among them are ' +
+  'undone. Of the sends among them, only those are listed whose offsets later messages give away.';
+
+const NO_CHECKPOINT =
+  'No checkpoint is intact, so a segment that was deleted or cut short may go unnoticed, and what compaction has ' +
+  'reclaimed is forgotten: policies and limits, delivery counts, subscriptions without messages, and what a ' +
+  'subscription took over with startAt. Give the policies again when you first open the repaired store.';
+
+/** Runs `work` while no process can change the store. The lock needs no right to write. */
+export async function whileClosed<T>(
+  { disk }: Platform,
+  directory: string,
+  advice: string,
+  { signal }: SalvageOptions,
+  work: () => Promise<T>,
+): Promise<T> {
+  let lock: Lock | undefined;
+  try {
+    await disk.list(directory);
+    // No store can be open on a file system without locks, and that may be all that a rescued disk is mounted by.
+    lock = await disk
+      .tryLock(directory)
+      .catch((error: unknown) => (hasCode(error, 'UNSUPPORTED') ? NO_LOCK : Promise.reject(error)));
+  } catch (error) {
+    throw toSpoolError(explainPath(error, directory), `read the store in ${directory}`);
+  }
+  if (lock === undefined)
+    throw new SpoolError('LOCKED', `${directory} is open, so its files may be changing. ${advice}`);
+  try {
+    return await work();
+  } catch (error) {
+    throw signal?.aborted && error === signal.reason ? error : toSpoolError(error, `read the store in ${directory}`);
+  } finally {
+    lock.release();
+  }
+}
+
+const NO_LOCK: Lock = { release: () => undefined };

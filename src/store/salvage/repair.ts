@@ -1,0 +1,134 @@
+import { dirname, join } from 'node:path';
+import { RECORD_HEADER_BYTES } from '../../journal/frame.js';
+import { STORE_ID_BYTES } from '../../journal/segment.js';
+import { SpoolError, ignore } from '../../model/errors.js';
+import type { Disk } from '../../platform/disk.js';
+import { toSpoolError } from '../../platform/files.js';
+import type { Platform } from '../../platform/platform.js';
+import { claimEmptyDirectory, kindOfFile } from '../directory.js';
+import type { Log } from '../log.js';
+import { messageLog, messageOffset } from '../message-record.js';
+import { NONE } from '../offset-set.js';
+import { RecordType } from '../records.js';
+import type { State } from '../state.js';
+import { Examination, type Report, type SalvageOptions, whileClosed } from './examine.js';
+import { Findings } from './findings.js';
+import { isSoundMessage } from './replay.js';
+import { type FrameStep, forEachRecord } from './segment-walk.js';
+import { StoreBuilder } from './store-builder.js';
+
+export interface RepairReport extends Report {
+  readonly newStoreId: string;
+}
+
+/**
+ * Writes all that can be saved of the store in `directory` to a new one in `target`. The journal is read twice: to
+ * learn which messages still wait, and to copy them. Requires: both paths are absolute.
+ */
+export function repairStore(
+  platform: Platform,
+  directory: string,
+  target: string,
+  options: SalvageOptions = {},
+): Promise<RepairReport> {
+  const { disk, clock } = platform;
+  const half = (which: number): SalvageOptions => ({
+    signal: options.signal,
+    onProgress: ({ done, total }) => options.onProgress?.({ done: which * total + done, total: 2 * total }),
+  });
+  const explain = (error: unknown): never => {
+    throw options.signal?.aborted ? options.signal.reason : toSpoolError(error, `repair ${directory} into ${target}`);
+  };
+  return whileClosed(platform, directory, 'Close it first.', options, async () => {
+    await checkOutside(disk, directory, target);
+    const examination = await Examination.begin(platform, directory);
+    const lock = await claimEmptyDirectory(disk, clock, target).catch(explain);
+    let store: StoreBuilder | undefined;
+    try {
+      const newStoreId = platform.randomBytes(STORE_ID_BYTES).toString('hex');
+      const { state, report } = await examination.replay(newStoreId, half(0));
+      store = new StoreBuilder(platform, target, state);
+      await new Copy(state, store).run(examination, half(1));
+      await store.finish();
+      return { ...report, newStoreId };
+    } catch (error) {
+      store?.close();
+      const names = await disk.list(target).catch(() => []);
+      for (const name of names)
+        if (kindOfFile(name) !== 'bystander') await disk.remove(join(target, name)).catch(ignore);
+      return explain(error);
+    } finally {
+      lock.release();
+    }
+  });
+}
+
+async function checkOutside(disk: Disk, directory: string, target: string): Promise<void> {
+  const identity = await disk.identify(directory);
+  for (let path = target; ; path = dirname(path)) {
+    // Whatever is wrong with a part of the path, creating it will say.
+    if ((await disk.identify(path).catch(ignore)) === identity) {
+      throw new SpoolError(
+        'INVALID_ARGUMENT',
+        `The repaired store must lie outside ${directory}, which stays as it is.`,
+      );
+    }
+    if (dirname(path) === path) return;
+  }
+}
+
+/** Copies the messages that wait, each log's in order. */
+class Copy {
+  readonly #state: State;
+  readonly #store: StoreBuilder;
+  /** By log: the offset that it needs next. A log that needs no more is absent. */
+  readonly #wanted: Map<number, number> = new Map();
+  #copied: number = 0;
+
+  constructor(state: State, store: StoreBuilder) {
+    this.#state = state;
+    this.#store = store;
+    for (const log of state.logs.values()) this.#want(log, 0);
+  }
+
+  /** It takes more than one walk only where a rewrite and its sources are both there, and fill each other's holes. */
+  async run(examination: Examination, options: SalvageOptions): Promise<void> {
+    while (this.#wanted.size > 0) {
+      const before = this.#copied;
+      await examination.walk((step) => (step.kind === 'frame' ? this.#take(step) : undefined), options, new Findings());
+      if (this.#copied > before) continue;
+      throw new SpoolError(
+        'IO_FAILED',
+        `${examination.directory.path} read differently the second time. Copy it to a sound disk, and repair the copy.`,
+      );
+    }
+  }
+
+  #take(step: FrameStep): Promise<void> | undefined {
+    const { buffer } = step.frame;
+    const records: [Log, number, number][] = [];
+    forEachRecord(step, (at, end, standing) => {
+      const body = at + RECORD_HEADER_BYTES;
+      if (standing !== 'whole' || buffer[body] !== RecordType.message) return;
+      const offset = messageOffset(buffer, body);
+      if (this.#wanted.get(messageLog(buffer, body)) !== offset || !isSoundMessage(buffer, body, end)) return;
+      const log = this.#state.logs.get(messageLog(buffer, body)) as Log;
+      records.push([log, at, end]);
+      this.#want(log, offset + 1);
+    });
+    if (records.length === 0) return undefined;
+    this.#copied += records.length;
+    return this.#store.builderFor(records.reduce((sum, [, at, end]) => sum + end - at, 0)).then((builder) => {
+      for (const [log, at, end] of records) builder.add(log, buffer, at, end);
+    });
+  }
+
+  #want(log: Log, from: number): void {
+    let next = NONE;
+    for (const { waiting } of log.backlogs.values()) {
+      if ((next = Math.min(next, waiting.next(from))) === from) break;
+    }
+    if (next === NONE) this.#wanted.delete(log.id);
+    else this.#wanted.set(log.id, next);
+  }
+}

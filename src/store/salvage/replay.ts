@@ -1,0 +1,219 @@
+import { RECORD_HEADER_BYTES } from '../../journal/frame.js';
+import { queue } from '../../model/destination.js';
+import { describeThrown } from '../../model/errors.js';
+import { applyMessage, applyOther, logOfMessage } from '../apply.js';
+import { FIRST_SUBSCRIPTION } from '../backlog.js';
+import type { Log } from '../log.js';
+import {
+  MESSAGE_FIXED_BYTES,
+  Part,
+  messageAudience,
+  messageLog,
+  messageOffset,
+  messageParts,
+  messagePriority,
+  readMessage,
+} from '../message-record.js';
+import { OffsetSet } from '../offset-set.js';
+import { type Command, type Note, RecordType, readControl } from '../records.js';
+import { segmentBytesOf } from '../space.js';
+import type { State } from '../state.js';
+import type { Findings } from './findings.js';
+import type { Step } from './journal-walk.js';
+import { type FrameStep, type Standing, forEachRecord } from './segment-walk.js';
+
+const LEAST_MESSAGE_BYTES = RECORD_HEADER_BYTES + MESSAGE_FIXED_BYTES;
+/** Subscriptions whose names are lost are made up for, but not without end. */
+const MAX_STAND_INS = 10_000;
+
+/** What the replay knows of one log, beyond its state. */
+export class Track {
+  /** Read whole, in a whole transaction. A message that waits and is not here is lost. */
+  readonly found: OffsetSet = new OffsetSet();
+  /** Of a topic: lost along with the record of whom they were for. */
+  readonly unaddressed: OffsetSet = new OffsetSet();
+  /** The checkpoint accounts for the offsets below this. */
+  readonly floor: number;
+  /** Those below this came before a gap, in which they may have been acknowledged. */
+  doubtfulBelow: number = 0;
+  /** The replay's counts when the log last gained a message. */
+  gaps: number = 0;
+  lostBytes: number = 0;
+
+  constructor(floor: number) {
+    this.floor = floor;
+  }
+}
+
+/** Applies what is intact of a journal, and keeps count of what is not. It holds a few bits for each message. */
+export class Replay {
+  readonly state: State;
+  /** How often records that the checkpoint does not cover were found to be gone. */
+  gaps: number = 0;
+  hasApplied: boolean = false;
+  /** The subscriptions that messages name, and no intact record does. */
+  readonly standIns: Set<number> = new Set();
+  readonly #findings: Findings;
+  readonly #tracks: Map<number, Track> = new Map();
+  /** The checkpoint accounts for the subscriptions below this, and records for those in the set. */
+  readonly #firstUnknown: number;
+  readonly #known: Set<number> = new Set();
+  #lostBytes: number = 0;
+  /** The last gap that compaction may have made, after which a jump in offsets says nothing. */
+  #lastBlindGap: number = 0;
+  #gapsAtSegment: number = 0;
+  #isAfterTear: boolean = false;
+  #lastStaged: number = 0;
+
+  /** `state` is that of the checkpoint, or empty. */
+  constructor(state: State, findings: Findings) {
+    this.state = state;
+    this.#findings = findings;
+    this.#firstUnknown = state.nextSubscription;
+    for (const { id, end } of state.logs.values()) this.#tracks.set(id, new Track(end));
+  }
+
+  take(step: Step): void {
+    if (step.kind === 'frame') this.#takeFrame(step);
+    else if (step.kind === 'begin') this.#gapsAtSegment = this.gaps;
+    else if (step.kind === 'absence') this.#noteGap(step.isLoss ? Infinity : undefined);
+    else if (step.kind === 'hole' && step.source.role === 'tail' && step.end > step.source.segment.size) {
+      // A torn tail with nothing after it held nothing that recovery would keep.
+      if (step.isTorn) this.#isAfterTear = true;
+      else this.#noteGap(step.end - step.start);
+    }
+  }
+
+  /** For a journal whose end nothing vouches for. */
+  doubtEnd(): void {
+    if (this.#isAfterTear) this.#noteGap(undefined);
+  }
+
+  /** Brought up to date with the gaps so far. */
+  track(log: Log): Track {
+    let track = this.#tracks.get(log.id);
+    if (track === undefined) this.#tracks.set(log.id, (track = new Track(0)));
+    if (track.gaps < this.gaps) track.doubtfulBelow = log.end;
+    return track;
+  }
+
+  /** `bytes` is undefined unless they are certainly lost. */
+  #noteGap(bytes: number | undefined): void {
+    this.gaps++;
+    if (bytes === undefined) this.#lastBlindGap = this.gaps;
+    else this.#lostBytes += bytes === Infinity ? 2 * segmentBytesOf(this.state) : bytes;
+    // Its 'seeded' may have been in the gap, and without that it would be dropped with its backlog.
+    for (const subscription of this.state.subscriptions.values()) subscription.isSeeding = false;
+  }
+
+  #takeFrame(step: FrameStep): void {
+    const { source, frame } = step;
+    const isNew = source.role === 'tail' && frame.position >= source.segment.size;
+    if (isNew) this.hasApplied = true;
+    if (this.#isAfterTear) this.#noteGap(undefined);
+    this.#isAfterTear = false;
+    let problem: string | undefined;
+    forEachRecord(step, (at, end, standing) => {
+      try {
+        if (isNew) this.#apply(frame.buffer, at + RECORD_HEADER_BYTES, end, standing);
+        else if (standing === 'whole') this.#noteCovered(frame.buffer, at + RECORD_HEADER_BYTES, end);
+      } catch (error) {
+        problem ??= describeThrown(error);
+      }
+    });
+    if (problem === undefined || source.role === 'spare') return;
+    this.#findings.add(source.segment.name, frame.position, problem);
+    if (isNew) this.#noteGap(undefined);
+  }
+
+  #noteCovered(buffer: Buffer, at: number, end: number): void {
+    if (buffer[at] !== RecordType.message) return;
+    const log = this.state.logs.get(messageLog(buffer, at));
+    if (log === undefined) return;
+    checkMessage(buffer, at, end);
+    const { found, floor } = this.track(log);
+    const offset = messageOffset(buffer, at);
+    if (offset < floor) found.add(offset);
+  }
+
+  #apply(buffer: Buffer, at: number, end: number, standing: Standing): void {
+    const type = buffer[at];
+    if (type === RecordType.message) {
+      if (standing !== 'torn') this.#applyMessage(buffer, at, end, standing === 'whole');
+      return;
+    }
+    const command = type === RecordType.command ? readControl<Command | Note>(buffer, at, end) : undefined;
+    // Names are given once for a frame or a segment, so whole transactions depend on those in a damaged one.
+    const isName = type === RecordType.declaration || (command?.op === 'subscribe' && command.seed !== true);
+    if (standing !== 'whole' && !isName) return;
+    if (command?.op === 'subscribe') this.#prepareToSubscribe(command);
+    if (command?.op === 'unsubscribe') this.#known.add(command.id);
+    applyOther(this.state, buffer, at, end);
+    if (command?.op !== 'prepare') return;
+    // The staging log's end, which is what recovery goes by, is only a guess after a gap.
+    const { xid, time, holdings, staged } = command;
+    const next = this.#lastStaged + 1;
+    this.state.prepared.set(xid, { xid, time, holdings, staged: [next - staged, next] });
+  }
+
+  /** A message of a damaged transaction is applied too: it then waits without being found, which is to be lost. */
+  #applyMessage(buffer: Buffer, at: number, end: number, isWhole: boolean): void {
+    const log = logOfMessage(this.state, buffer, at);
+    checkMessage(buffer, at, end);
+    const track = this.track(log);
+    const offset = messageOffset(buffer, at);
+    if (log === this.state.staging) this.#lastStaged = offset;
+    if (track.found.has(offset)) return;
+    if (isWhole) track.found.add(offset);
+    if (offset < track.floor) return;
+    const skipped = offset - log.end;
+    if (track.gaps >= this.#lastBlindGap && skipped * LEAST_MESSAGE_BYTES <= this.#lostBytes - track.lostBytes) {
+      for (let lost = log.end; lost < offset; lost++) (log.queue?.waiting ?? track.unaddressed).add(lost);
+    }
+    [track.gaps, track.lostBytes] = [this.gaps, this.#lostBytes];
+    if (this.gaps > this.#gapsAtSegment && (messageParts(buffer, at) & Part.audience) !== 0) {
+      this.#addStandIns(log, messageAudience(buffer, at, end));
+    }
+    applyMessage(this.state, log, buffer, at, end);
+  }
+
+  /** A segment names a subscription once, so a hole can leave messages for one that has no name. */
+  #addStandIns(log: Log, bounds: readonly number[]): void {
+    const { state, standIns } = this;
+    const topic = log.destination.name;
+    for (let i = 0; i < bounds.length; i += 2) {
+      const start = Math.max(bounds[i], FIRST_SUBSCRIPTION, this.#firstUnknown);
+      for (let id = start; id < Math.min(bounds[i + 1], start + MAX_STAND_INS, 2 ** 32); id++) {
+        if (this.#known.has(id) || (standIns.size === MAX_STAND_INS && !standIns.has(id))) continue;
+        const isForOne = (state.subscriptions.get(id)?.spec.topic ?? topic) === topic;
+        const spec = { id, topic: isForOne ? topic : '>', name: `repaired-${id}` };
+        state.subscriptions.set(id, { spec, isSeeding: false });
+        state.nextSubscription = Math.max(state.nextSubscription, id + 1);
+        standIns.add(id);
+      }
+    }
+  }
+
+  /** Makes way for the record, if what is there is a stand-in or a rewrite's early mention. Backlogs stay. */
+  #prepareToSubscribe({ subscription: { id }, seed }: Command & { op: 'subscribe' }): void {
+    if (this.standIns.delete(id) || seed === true) this.state.subscriptions.delete(id);
+    this.#known.add(id);
+  }
+}
+
+const ANYWHERE = queue('-');
+
+/** Whether the parts of the message whose type byte is at `at` fit its record. */
+export function isSoundMessage(buffer: Buffer, at: number, end: number): boolean {
+  if (end - at < MESSAGE_FIXED_BYTES || messagePriority(buffer, at) > 9) return false;
+  try {
+    readMessage(buffer, at, end, ANYWHERE, false);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function checkMessage(buffer: Buffer, at: number, end: number): void {
+  if (!isSoundMessage(buffer, at, end)) throw new RangeError('a message record is malformed');
+}

@@ -1,0 +1,192 @@
+import {
+  BEGINS_INSIDE,
+  type Frame,
+  RECORD_HEADER_BYTES,
+  endsTransaction,
+  frameFlags,
+  frameSyncedThrough,
+  positionAfter,
+  recordEnd,
+} from '../../journal/frame.js';
+import { FrameReader } from '../../journal/frame-reader.js';
+import { SEGMENT_HEADER_BYTES } from '../../journal/segment.js';
+import { findTail } from '../../journal/tail.js';
+import type { DiskFile } from '../../platform/disk.js';
+import type { Source } from './inventory.js';
+
+/** Whether the rest of a record's transaction is intact, damaged, or was never finished. */
+export type Standing = 'whole' | 'damaged' | 'torn';
+
+/** An intact frame. It is good until the next step. */
+export interface FrameStep {
+  readonly kind: 'frame';
+  readonly source: Source;
+  readonly frame: Frame;
+  /** In its buffer, the records from `from` to `to` are whole, and the others stand as `before` and `after` say. */
+  readonly from: number;
+  readonly to: number;
+  readonly before: Standing;
+  readonly after: Standing;
+}
+
+/** A stretch without an intact frame. */
+export interface HoleStep {
+  readonly kind: 'hole';
+  readonly source: Source;
+  readonly start: number;
+  /** Infinity if more may have followed than the file now holds. */
+  readonly end: number;
+  /** Whether a crash explains it. If not, it is damage. */
+  readonly isTorn: boolean;
+  readonly problem: string;
+}
+
+/** Calls `visit` with the header and end of each record of the frame. */
+export function forEachRecord(step: FrameStep, visit: (at: number, end: number, standing: Standing) => void): void {
+  const { frame, from, to, before, after } = step;
+  for (let at = frame.start, end; at < frame.end; at = end) {
+    end = recordEnd(frame.buffer, at);
+    visit(at, end, at < from ? before : at < to ? 'whole' : after);
+  }
+}
+
+/** Goes through one segment, past any damage, holding no more than two frames however long a transaction is. */
+export class SegmentWalk {
+  /** Whether the end frame was there. */
+  ended: boolean = false;
+  readonly #file: DiskFile;
+  readonly #source: Source;
+  readonly #isLast: boolean;
+  readonly #limit: number;
+  readonly #reader: FrameReader;
+  readonly #scout: FrameReader;
+  /** Where the last transaction that was followed ahead ends, or breaks off. */
+  #scouted: { position: number; isWhole: boolean } = { position: 0, isWhole: true };
+  #vouched: number | undefined = undefined;
+
+  /** Only the last segment that was written to can have a torn tail. */
+  constructor(file: DiskFile, source: Source, isLast: boolean) {
+    this.#file = file;
+    this.#source = source;
+    this.#isLast = isLast;
+    this.#limit = Math.min(file.size(), source.role === 'sealed' ? source.segment.size : Infinity);
+    this.#reader = new FrameReader(source.segment);
+    this.#scout = new FrameReader(source.segment);
+  }
+
+  *steps(): Generator<FrameStep | HoleStep, void> {
+    const source = this.#source;
+    let position = SEGMENT_HEADER_BYTES;
+    /** That of the transaction which the next frame may continue. */
+    let standing: Standing = 'whole';
+    for (let frame; (frame = this.#next(this.#reader, position)) !== undefined;) {
+      if (frame.position > position) {
+        const hole = this.#hole(position, frame.position, 'no intact frame is there');
+        standing = hole.isTorn ? 'torn' : 'damaged';
+        yield hole;
+      }
+      position = positionAfter(frame);
+      const before: Standing = (frameFlags(frame.buffer, frame.at) & BEGINS_INSIDE) === 0 ? 'whole' : standing;
+      const { first, last } = transactionEnds(frame) as TransactionEnds;
+      if (last === frame.end) standing = 'whole';
+      else standing = last === frame.start && before !== 'whole' ? before : this.#standingAhead(position);
+      yield { kind: 'frame', source, frame, from: first, to: last, before, after: standing };
+      this.ended = frame.start === frame.end;
+      if (this.ended && position >= source.segment.size) return;
+    }
+    const hole = this.#lastHole(position, standing);
+    if (hole !== undefined) yield hole;
+  }
+
+  /** The first frame from `position` on that is intact and made of records. */
+  #next(reader: FrameReader, position: number): Frame | undefined {
+    let frame = reader.read(this.#file, position, this.#limit) ?? reader.find(this.#file, position, this.#limit);
+    while (frame !== undefined && transactionEnds(frame) === undefined) {
+      frame = reader.find(this.#file, positionAfter(frame), this.#limit);
+    }
+    return frame;
+  }
+
+  /** That of the transaction which goes on at `position`. */
+  #standingAhead(position: number): Standing {
+    if (position > this.#scouted.position) {
+      for (;;) {
+        const frame = this.#scout.read(this.#file, position, this.#limit);
+        const ends = frame && frame.start < frame.end ? transactionEnds(frame) : undefined;
+        this.#scouted = { position, isWhole: ends !== undefined };
+        if (frame === undefined || ends?.first !== frame.start) break;
+        position = positionAfter(frame);
+      }
+    }
+    if (this.#scouted.isWhole) return 'whole';
+    return this.#isTorn(this.#scouted.position) ? 'torn' : 'damaged';
+  }
+
+  #lastHole(position: number, standing: Standing): HoleStep | undefined {
+    const { segment, role } = this.#source;
+    const size = this.#file.size();
+    if (size < segment.size) {
+      const problem = `the file ends at byte ${size}, but should hold ${segment.size}`;
+      return this.#hole(Math.min(position, size), role === 'sealed' ? segment.size : Infinity, problem);
+    }
+    if (role === 'sealed' || segment.generation > 0) {
+      return position < this.#limit ? this.#hole(position, this.#limit, 'no intact frame is there') : undefined;
+    }
+    if (!this.#isLast) return this.#hole(position, Infinity, 'it breaks off there, though another segment follows it');
+    const end = Math.max(segment.size, this.#endOfData(position));
+    return end > position || standing !== 'whole' ? this.#hole(position, end, 'no intact frame is there') : undefined;
+  }
+
+  /** Leaves out the zeros ahead of the journal's end. */
+  #endOfData(position: number): number {
+    const { segment } = this.#source;
+    // Checksums that were made to fit can leave frames here which `#next` has passed over.
+    if (this.#scout.find(this.#file, position, this.#limit) !== undefined) return this.#limit;
+    const search = findTail(this.#file, segment.name, segment, position);
+    let step = search.next();
+    while (!step.done) step = search.next();
+    return position + step.value.tornBytes;
+  }
+
+  #hole(start: number, end: number, problem: string): HoleStep {
+    return { kind: 'hole', source: this.#source, start, end, isTorn: this.#isTorn(start), problem };
+  }
+
+  /** The rule of recovery: neither the checkpoint nor a later frame says that `position` was synced. */
+  #isTorn(position: number): boolean {
+    if (!this.#isLast || position < this.#source.segment.size) return false;
+    // No crash leaves a frame whose checksums hold and whose records do not.
+    if (this.#scout.read(this.#file, position, this.#limit) !== undefined) return false;
+    if (this.#vouched === undefined) {
+      this.#vouched = 0;
+      for (
+        let next = position, frame;
+        (frame = this.#scout.find(this.#file, next, this.#limit));
+        next = positionAfter(frame)
+      ) {
+        this.#vouched = Math.max(this.#vouched, frameSyncedThrough(frame.buffer, frame.at));
+      }
+    }
+    return position >= this.#vouched;
+  }
+}
+
+/** Where in the buffer the first and the last transaction to end in a frame do so. Its start if none does. */
+interface TransactionEnds {
+  first: number;
+  last: number;
+}
+
+/** Undefined unless records fill the frame exactly. */
+function transactionEnds({ buffer, start, end }: Frame): TransactionEnds | undefined {
+  const ends = { first: start, last: start };
+  for (let at = start, next; at < end; at = next) {
+    if (at + RECORD_HEADER_BYTES >= end) return undefined;
+    next = recordEnd(buffer, at);
+    if (next > end || next === at + RECORD_HEADER_BYTES) return undefined;
+    if (!endsTransaction(buffer, at)) continue;
+    if (ends.first === start) ends.first = next;
+    ends.last = next;
+  }
+  return ends;
+}

@@ -1,0 +1,36 @@
+import { basename } from 'node:path';
+import { Corruption } from '../../journal/segment.js';
+import type { Platform } from '../../platform/platform.js';
+import { Slice } from '../../platform/slice.js';
+import { readCheckpoints } from '../checkpoint-files.js';
+import { Recovery } from '../recovery.js';
+import { Examination, type Report, type SalvageOptions, whileClosed } from './examine.js';
+import { IndexCheck } from './index-check.js';
+
+const WHILE_OPEN = "Close it first, or verify a copy made with 'spoolmq backup'.";
+
+/** Checks every byte that the store depends on, and changes none. The store is sound if `damage` is empty. */
+export function verifyStore(platform: Platform, directory: string, options: SalvageOptions = {}): Promise<Report> {
+  return whileClosed(platform, directory, WHILE_OPEN, options, async () => {
+    const examination = await Examination.begin(platform, directory);
+    const { findings, inventory } = examination;
+    const indexes = new IndexCheck(examination.directory, findings, new Slice(platform.clock));
+    const { report } = await examination.replay(inventory.storeId ?? '', options, (step) => indexes.take(step));
+    if (!findings.damage.every(({ rebuildable }) => rebuildable)) return report;
+    if (report.lost.length > 0) findings.add('.', 0, 'its checkpoint lists messages that no segment has');
+    else await rehearseRecovery(platform, examination);
+    return report;
+  });
+}
+
+/** The last word is that of the code which opens stores, so that none passes here and is refused there. */
+async function rehearseRecovery(platform: Platform, { directory, names, findings }: Examination): Promise<void> {
+  const { checkpoint, damage } = readCheckpoints(platform.disk, directory.path);
+  try {
+    if (checkpoint === undefined) throw damage[0];
+    await new Recovery(platform, directory.path, checkpoint).run(names);
+  } catch (error) {
+    if (!(error instanceof Corruption)) throw error;
+    findings.add(error.path === directory.path ? '.' : basename(error.path), error.position, error.finding);
+  }
+}

@@ -1,0 +1,46 @@
+import type { ConnectOptions } from '../../src/index.js';
+
+/** What belongs to the broker rather than to one connection. */
+export type StoreOptions = Pick<ConnectOptions, 'policy' | 'policies' | 'segmentBytes' | 'maxMessageBytes'>;
+
+/** A running broker that one test has to itself. */
+export interface Deployment {
+  /** Both are read anew for each connection, so `restart` may change them. */
+  readonly url: string;
+  readonly connectOptions?: ConnectOptions;
+  /**
+   * Stops the broker in good order and starts it again with `options` alone: it must remember the earlier policies.
+   * The test's connections are closed beforehand.
+   */
+  restart(options: StoreOptions): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** The keys of `connection.capabilities`. */
+export type Capability =
+  'atomicTransactions' | 'prepare' | 'queueSelectors' | 'browse' | 'strictPriority' | 'groups' | 'dedup' | 'replay';
+
+/** What a provider may refuse with UNSUPPORTED although `connection.capabilities` has no word for it. */
+export type Extra = 'stats' | 'purge' | 'redrive' | 'compact' | 'noLocal' | 'maxMessages' | 'expiryQueue';
+
+/** Properties of a store, which a provider that has none cannot show and has no call to refuse. */
+export type Trait = 'offsets' | 'storedPolicies' | 'exclusiveClientId';
+
+export type Feature = Capability | Extra | Trait;
+
+/**
+ * 'live' runs every scenario straight through. The others run those that have an interlude, and there restart the
+ * broker, or first push the backlog into small, sealed and compacted segments.
+ */
+export type Variant = 'live' | 'restarted' | 'on disk';
+
+export interface Subject {
+  readonly name: string;
+  start(options: StoreOptions): Promise<Deployment>;
+  /** A scenario that needs an extra listed here asserts the refusal instead. One that needs a trait does not apply. */
+  readonly lacks?: readonly (Extra | Trait)[];
+  /** How long to wait before concluding that no message is available. Default 0. */
+  readonly quietMs?: number;
+  /** Default: all. */
+  readonly variants?: readonly Variant[];
+}

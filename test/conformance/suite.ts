@@ -1,0 +1,59 @@
+import { describe } from 'vitest';
+import { acknowledgement } from './areas/acknowledgement.js';
+import { administration } from './areas/administration.js';
+import { badInput } from './areas/bad-input.js';
+import { browsing } from './areas/browsing.js';
+import { closing } from './areas/closing.js';
+import { deadLetters } from './areas/dead-letters.js';
+import { deduplication } from './areas/deduplication.js';
+import { groups } from './areas/groups.js';
+import { listen } from './areas/listen.js';
+import { listeners } from './areas/listeners.js';
+import { messages } from './areas/messages.js';
+import { ordering } from './areas/ordering.js';
+import { policies } from './areas/policies.js';
+import { prepared } from './areas/prepared.js';
+import { queues } from './areas/queues.js';
+import { races } from './areas/races.js';
+import { replay } from './areas/replay.js';
+import { requests } from './areas/requests.js';
+import { subscriptions } from './areas/subscriptions.js';
+import { timing } from './areas/timing.js';
+import { topics } from './areas/topics.js';
+import { transactions } from './areas/transactions.js';
+import { scenariosFor } from './scenario.js';
+import type { Subject } from './subject.js';
+
+export type { Deployment, StoreOptions, Subject } from './subject.js';
+
+const areas = {
+  queues,
+  messages,
+  'bad input': badInput,
+  acknowledgement,
+  transactions,
+  'prepared transactions': prepared,
+  closing,
+  races,
+  topics,
+  'durable subscriptions': subscriptions,
+  replay,
+  'priority and selectors': ordering,
+  'expiry and delay': timing,
+  browsing,
+  'setListener and for await': listeners,
+  listen,
+  'dead letters': deadLetters,
+  groups,
+  deduplication,
+  policies,
+  'temporary queues and request': requests,
+  administration,
+};
+
+/** Defines the tests that every provider must pass. They use nothing but the public API. */
+export function describeConformance(subject: Subject): void {
+  describe(subject.name, () => {
+    for (const [area, define] of Object.entries(areas)) define(scenariosFor(subject, area));
+  });
+}

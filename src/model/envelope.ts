@@ -11,6 +11,14 @@ export type BodyKind = (typeof BodyKind)[keyof typeof BodyKind];
 export const DEFAULT_PRIORITY = 4;
 export const GROUP_PROPERTY = 'JMSXGroupID';
 
+/** Where a bridged message was first stored. */
+export interface Origin {
+  readonly store: string;
+  readonly destination: Destination;
+  readonly subscription?: string;
+  readonly offset: number;
+}
+
 /** The headers that most messages lack. They are stored as one MessagePack map under these short keys. */
 export interface Headers {
   /** Properties. */
@@ -25,6 +33,8 @@ export interface Headers {
   g?: string;
   /** On a dead letter: the destination, and for a topic the subscription's key, where it failed. */
   o?: { from: Destination; subscription?: string };
+  /** On a message that came over a bridge. */
+  b?: Origin;
   /** On a send of a prepared transaction: what its commit needs to route it. */
   s?: { to: Destination; dedupId?: string; clientId?: string };
 }

@@ -50,6 +50,11 @@ export function hasCode(error: unknown, code: ErrorCode): error is SpoolError {
   return error instanceof SpoolError && error.code === code;
 }
 
+/** Whether there was no room for now. It is no fault of the message at hand. */
+export function isRefusal(error: unknown): error is SpoolError {
+  return hasCode(error, 'STORE_FULL') || hasCode(error, 'QUEUE_FULL') || hasCode(error, 'BUSY');
+}
+
 /** Text for anything that can be thrown. Never throws itself. */
 export function describeThrown(thrown: unknown): string {
   try {

@@ -1,5 +1,5 @@
 import type { Target } from './destination.js';
-import type { Properties } from './envelope.js';
+import type { Origin, Properties } from './envelope.js';
 import type { Policy } from './policy.js';
 
 /** Durations are in milliseconds and sizes in bytes, here and everywhere. */
@@ -57,6 +57,8 @@ export interface SendOptions {
   group?: string;
   /** A repeat to the same destination within `dedupWindow` stores nothing, and resolves with the first id. */
   dedupId?: string;
+  /** For bridges. A store drops a repeat of an origin to the same destination, however late, and always syncs. */
+  origin?: Origin;
 }
 
 export type BatchEntry = SendOptions & { body: unknown };

@@ -25,6 +25,8 @@ export interface Provider {
   readonly idPrefix: IdPrefix;
   /** Sets who hears of trouble. Warnings from before this call are passed on during it. */
   watch(watcher: Watcher): void;
+  /** Another connection to the same broker, as a server makes for each of its clients. */
+  sibling(identity: Identity): Promise<Provider>;
 
   /**
    * Applies all of `sends` and `acks`, or none, in the order of the calls. After a failure the caller still
@@ -42,8 +44,15 @@ export interface Provider {
 
   /** As `commit`, but nothing takes effect until `settle`. The deliveries pass to the prepared transaction. */
   prepare(xid: string, sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void>;
-  settle(xid: string, outcome: 'commit' | 'rollback'): Promise<void>;
+  /** With a `reason`, a rollback is followed by the policy's back-off. */
+  settle(xid: string, outcome: 'commit' | 'rollback', reason?: string): Promise<void>;
   listPrepared(): Promise<string[]>;
+  /** Stores `value` durably unless `key` has one, and resolves with the stored one. */
+  remember(key: string, value: string): Promise<string>;
+  forget(key: string): Promise<void>;
+  /** Takes a name that one provider of a store may hold at a time, until `unclaim` or `close`. */
+  claim(name: string): Promise<void>;
+  unclaim(name: string): Promise<void>;
 
   stats(): Promise<Stats>;
   compact(): Promise<void>;
@@ -53,6 +62,12 @@ export interface Provider {
 
   /** Waits for what is under way. Requires: its feeds are closed, and their deliveries committed or released. */
   close(): Promise<void>;
+}
+
+export interface Identity {
+  readonly clientId?: string | undefined;
+  /** Random by default. */
+  readonly idPrefix?: IdPrefix | undefined;
 }
 
 export interface Watcher {

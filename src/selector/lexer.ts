@@ -1,8 +1,8 @@
+import { KEYWORD, type KEYWORDS, WORD } from '../model/identifier.js';
 import { invalidSelector } from './invalid-selector.js';
 import { readNumericLiteral } from './numeric-literal.js';
 import type { ArithmeticOperator, ComparisonOperator } from './values.js';
 
-const KEYWORDS = ['AND', 'BETWEEN', 'ESCAPE', 'FALSE', 'IN', 'IS', 'LIKE', 'NOT', 'NULL', 'OR', 'TRUE'] as const;
 type Keyword = (typeof KEYWORDS)[number];
 type Punctuation = ArithmeticOperator | ComparisonOperator | '(' | ')' | ',';
 
@@ -15,10 +15,6 @@ export type Token = { readonly index: number; readonly end: number } & (
 
 const WHITE_SPACE = /[ \t\f\r\n]*/y;
 const PUNCTUATION = /<>|<=|>=|[-+*/=<>(),]/y;
-/** The categories of Java's isJavaIdentifierStart and isJavaIdentifierPart, less the control characters. */
-const WORD = /[\p{L}\p{Nl}\p{Sc}\p{Pc}][\p{L}\p{Nl}\p{Sc}\p{Pc}\p{Nd}\p{Mn}\p{Mc}\p{Cf}]*/uy;
-/** Without the `u` flag only ASCII letters fold, so a name such as `ın` is no keyword. */
-const KEYWORD = new RegExp(`^(?:${KEYWORDS.join('|')})$`, 'i');
 
 /** Habits from other languages and from word processors. None can begin a valid token sequence. */
 const MISTAKES: readonly (readonly [RegExp, string])[] = [

@@ -1,10 +1,12 @@
 import { type Frame, RECORD_HEADER_BYTES } from '../journal/frame.js';
 import { MAX_UNSYNCED_BYTES } from '../journal/journal.js';
+import { MAX_TRANSACTION_BYTES, MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
 import { Pattern } from '../model/wildcard.js';
 import { RETAINER } from './backlog.js';
 import { checkedRecordEnd } from './indexed-segment.js';
 import type { Log } from './log.js';
 import { Part, messageAudience, messageLog, messageOffset, messageParts } from './message-record.js';
+import { OffsetSet } from './offset-set.js';
 import {
   type Command,
   type Note,
@@ -141,6 +143,12 @@ export function applyCommand(state: State, command: Command): void {
       state.prepared.delete(command.xid);
       return;
     }
+    case 'origins':
+      return addOrigins(state, command);
+    case 'memo':
+      if (command.value === undefined) state.memos.delete(command.key);
+      else state.memos.set(command.key, command.value);
+      return;
     case 'recovered':
       return recover(state, command.time);
     default:
@@ -160,6 +168,18 @@ function subscribe(state: State, { subscription: spec, seed = false }: Command &
     if (retained === undefined || !pattern.matches(log.destination.name)) continue;
     log.backlog(spec.id).waiting = retained.waiting.clone();
     log.version++;
+  }
+}
+
+function addOrigins(state: State, { key, bounds }: Command & { op: 'origins' }): void {
+  const offsets = state.origins.get(key) ?? new OffsetSet();
+  state.origins.set(key, offsets);
+  for (let i = 0, count = 0; i < bounds.length; i += 2) {
+    count += Math.abs(bounds[i + 1] - bounds[i]);
+    if (!(count <= MAX_TRANSACTION_BYTES / MESSAGE_OVERHEAD_BYTES) || !Number.isSafeInteger(bounds[i + 1])) {
+      throw new RangeError('it names more origins than a transaction has messages');
+    }
+    for (let offset = bounds[i]; offset < bounds[i + 1]; offset++) offsets.add(offset);
   }
 }
 

@@ -49,6 +49,8 @@ type Row =
   | ['segment', number: number, generation: number, salt: Uint8Array, size: number, indexBytes: number]
   | ['subscription', SubscriptionState]
   | ['prepared', Prepared]
+  | ['origins', key: string, offsets: PackedChunk[]]
+  | ['memo', key: string, value: string]
   | ['log', id: number, kind: 'queue' | 'topic', name: string, temporary: boolean, end: number]
   | [
       'backlog',
@@ -102,6 +104,8 @@ function* rowsOf(state: State): Generator<Row, void> {
   }
   for (const subscription of state.subscriptions.values()) yield ['subscription', subscription];
   for (const prepared of state.prepared.values()) yield ['prepared', prepared];
+  for (const [key, offsets] of state.origins) yield ['origins', key, offsets.pack()];
+  for (const [key, value] of state.memos) yield ['memo', key, value];
   for (const { id, destination, temporary, end, backlogs } of state.logs.values()) {
     yield ['log', id, destination.kind, destination.name, temporary, end];
     for (const { reader, waiting, suspects, lease, removed, marks } of backlogs.values()) {
@@ -169,6 +173,10 @@ class RowLoader {
         return void state.subscriptions.set(row[1].spec.id, row[1]);
       case 'prepared':
         return void state.prepared.set(row[1].xid, row[1]);
+      case 'origins':
+        return void state.origins.set(row[1], OffsetSet.unpack(row[2]));
+      case 'memo':
+        return void state.memos.set(row[1], row[2]);
       case 'log': {
         const [, log, kind, name, temporary, end] = row;
         this.#log = state.logs.get(log) ?? state.addLog({ log, destination: Object.freeze({ kind, name }), temporary });

@@ -109,7 +109,7 @@ async function recoverStore(options: StoreOptions, lock: Lock): Promise<Store> {
       const where = `${join(directory, segment.name)} at byte ${tail.end}`;
       store.warn(new Error(`A torn tail of ${tail.tornBytes} bytes was cut from ${where}. ${kept}.`));
     }
-    await store.start({ clean, needsCheckpoint: !copies.agree || recovery.rebuilt.length > 0 });
+    await store.start({ clean, replayedBytes, needsCheckpoint: !copies.agree || recovery.rebuilt.length > 0 });
   } catch (error) {
     await store.abandon(error);
     throw error;

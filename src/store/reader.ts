@@ -9,7 +9,7 @@ import type { Envelope } from '../model/envelope.js';
 import { SpoolError, describeThrown } from '../model/errors.js';
 import type { Disk, DiskFile } from '../platform/disk.js';
 import { systemCode, toSpoolError, withFile } from '../platform/files.js';
-import type { Block, Entries } from './block.js';
+import { type Block, Column, type Entries } from './block.js';
 import { indexName, readEntries } from './index-file.js';
 import { IndexedSegment } from './indexed-segment.js';
 import type { Log } from './log.js';
@@ -78,6 +78,17 @@ export class Reader {
       return readMessage(buffer, body, end, log.destination, withBody);
     } catch (error) {
       throw corrupt(this.#pathOf(segment), position, describeThrown(error));
+    }
+  }
+
+  /** The hash of a message's group, or 0 if it has none or its index entry cannot be read. */
+  groupOf(log: Log, offset: number): number {
+    try {
+      const block = this.blockOf(log, offset);
+      const entries = this.entries(block);
+      return entries.value(Column.group, block.indexOf(entries, offset));
+    } catch {
+      return 0;
     }
   }
 

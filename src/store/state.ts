@@ -3,6 +3,7 @@ import type { Settings } from '../model/policy.js';
 import { type Backlog, FIRST_SUBSCRIPTION } from './backlog.js';
 import type { IndexedSegment } from './indexed-segment.js';
 import { DEDUP_LOG, FIRST_USER_LOG, Log, STAGING_LOG } from './log.js';
+import type { OffsetSet } from './offset-set.js';
 import type { Declaration, Holding, SubscriptionSpec } from './records.js';
 
 export interface SubscriptionState {
@@ -32,6 +33,10 @@ export class State {
   readonly topics: Map<string, Log> = new Map();
   readonly subscriptions: Map<number, SubscriptionState> = new Map();
   readonly prepared: Map<string, Prepared> = new Map();
+  /** The offsets that bridges have brought, by source and target. */
+  readonly origins: Map<string, OffsetSet> = new Map();
+  /** What transaction managers have asked the store to remember. */
+  readonly memos: Map<string, string> = new Map();
   /** In the order of their records. The last is the open one. */
   segments: IndexedSegment[] = [];
   /** Changes whenever compaction moves messages. */

@@ -51,6 +51,12 @@ interface Recovered {
   readonly checkpointBytes: number;
 }
 
+interface Opening {
+  readonly clean: boolean;
+  readonly needsCheckpoint: boolean;
+  readonly replayedBytes: number;
+}
+
 /** An open store: it joins the journal, the state that the journal's records add up to, and their upkeep. */
 export class Store {
   readonly platform: Platform;
@@ -110,8 +116,9 @@ export class Store {
   }
 
   /** The last step of opening. On a full disk it leaves out what can wait. */
-  async start({ clean, needsCheckpoint }: { clean: boolean; needsCheckpoint: boolean }): Promise<void> {
+  async start({ clean, needsCheckpoint, replayedBytes }: Opening): Promise<void> {
     const { reserve } = this.#parts;
+    this.#keeper.tailBytes = replayedBytes;
     const unlessFull = (work: () => Promise<void>): Promise<void> =>
       this.#maintenance.inTurn(work).catch((error: unknown) => (isNoRoom(error) ? undefined : Promise.reject(error)));
     await this.#keeper.measureTornFiles();
@@ -138,6 +145,11 @@ export class Store {
   /** Why the store does no more work, if so. */
   get failure(): SpoolError | undefined {
     return this.#journal.failure;
+  }
+
+  /** Accepted and not yet confirmed. */
+  get pendingBytes(): number {
+    return this.#journal.pendingBytes;
   }
 
   /** The log of `destination`, which comes into being here. */

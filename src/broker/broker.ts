@@ -1,0 +1,190 @@
+import { isDeepStrictEqual } from 'node:util';
+import { DONE } from '../model/deferred.js';
+import { SpoolError, hasCode, ignore, isRefusal } from '../model/errors.js';
+import type { IdPrefix } from '../model/ids.js';
+import { Policies } from '../model/policies.js';
+import type { Settings } from '../model/policy.js';
+import type { Watcher } from '../model/provider.js';
+import type { Backlog } from '../store/backlog.js';
+import { FIRST_USER_LOG, type Log } from '../store/log.js';
+import { Durability, type Store } from '../store/store.js';
+import type { Dispatcher } from './dispatcher.js';
+import { Isolation } from './isolation.js';
+import { dropOldest } from './overflow.js';
+import { PreparedTransactions } from './prepared.js';
+import { Queues } from './queues.js';
+import type { PendingFirsts } from './repeats.js';
+import { Routes } from './routes.js';
+import { Subscriptions } from './subscriptions.js';
+import { Sweeper } from './sweeper.js';
+
+/** The same trouble is reported at most this often. */
+const REPEAT_WARNING_MS = 60_000;
+const MAX_REMEMBERED_WARNINGS = 1000;
+
+/** Who a connection is. */
+export interface Party {
+  readonly clientId: string | undefined;
+  readonly idPrefix: IdPrefix;
+}
+
+/** Decides who gets which message of one open store, and when. All its connections share it. */
+export class Broker {
+  readonly store: Store;
+  policies: Policies;
+  readonly routes: Routes = new Routes(this);
+  readonly queues: Queues = new Queues(this);
+  readonly sweeper: Sweeper = new Sweeper(this);
+  readonly prepared: PreparedTransactions = new PreparedTransactions(this);
+  readonly subscriptions: Subscriptions;
+  readonly isolation: Isolation;
+  readonly pendingFirsts: PendingFirsts = new Map();
+  /** Client ids and other names that one connection at a time may have. */
+  readonly claims: Set<string> = new Set();
+  readonly #watchers: Set<Watcher> = new Set();
+  readonly #unheard: Error[] = [];
+  readonly #warnedAt: Map<string, number> = new Map();
+  readonly #chores: Set<Promise<unknown>> = new Set();
+  #adminTurn: Promise<unknown> = DONE;
+  #lastUnawaited: Promise<void> | undefined = undefined;
+
+  /** `onFailure` hears when the store has stopped, with when its lock will be free. */
+  constructor(store: Store, onFailure: (released: Promise<void>) => void) {
+    this.store = store;
+    this.policies = new Policies(store.state.settings);
+    this.isolation = new Isolation(store.clock);
+    this.subscriptions = new Subscriptions(this);
+    this.prepared.restore();
+    store.listen({
+      confirmed: (grown) => {
+        for (const log of grown) this.#noteGrown(log);
+      },
+      refused: () => {
+        this.pendingFirsts.clear();
+        this.routes.forgetQueues();
+      },
+      warning: (warning) => this.#warn(warning),
+      failed: (error, released) => {
+        void this.sweeper.stop();
+        this.isolation.stop();
+        onFailure(released);
+        for (const watcher of this.#watchers) watcher.error(error);
+      },
+    });
+  }
+
+  /** Stores the settings that are given and differ, and then applies the policies to what is stored. */
+  async configure(given: Settings): Promise<void> {
+    const { store } = this;
+    const stored: Record<string, unknown> = { ...store.state.settings };
+    const changes = Object.entries(given).filter(
+      ([key, value]) => value !== undefined && !isDeepStrictEqual(value, stored[key]),
+    );
+    if (changes.length > 0) {
+      await store.command({ op: 'settings', settings: Object.fromEntries(changes) }, Durability.synced);
+      this.policies = new Policies(store.state.settings);
+      this.routes.forgetQueues();
+      this.routes.forgetTopics();
+    }
+    for (const log of store.state.logs.values()) this.#applyPolicy(log);
+  }
+
+  /** Warnings that no one has heard yet go to the first watcher. */
+  watch(watcher: Watcher): void {
+    this.#watchers.add(watcher);
+    for (const warning of this.#unheard.splice(0)) watcher.warning(warning);
+    if (this.store.failure !== undefined) watcher.error(this.store.failure);
+  }
+
+  unwatch(watcher: Watcher): void {
+    this.#watchers.delete(watcher);
+  }
+
+  /** Undefined for a backlog that cannot have consumers. */
+  dispatcherOf(backlog: Backlog): Dispatcher | undefined {
+    const { log, reader } = backlog;
+    if (log.id < FIRST_USER_LOG || (log.temporary && this.queues.isGone(log.destination))) return undefined;
+    const source = log.queue === undefined ? this.subscriptions.get(reader)?.source : this.queues.sourceOf(log);
+    return source?.dispatcherOf(backlog);
+  }
+
+  /** Resolves once what was accepted so far, and what the policies make of it by now, has taken effect. */
+  async settleDown(): Promise<void> {
+    await this.store.drain();
+    await this.sweeper.catchUpAll();
+    while (this.#chores.size > 0) await Promise.all(this.#chores);
+    await this.store.drain();
+  }
+
+  /** Background work that never rejects, and that `settleDown` waits for. */
+  track(chore: Promise<unknown>): void {
+    this.#chores.add(chore);
+    void chore.then(() => this.#chores.delete(chore));
+  }
+
+  /** Purges, redrives and memos take turns. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#adminTurn.then(work);
+    this.#adminTurn = result.catch(ignore);
+    return result;
+  }
+
+  /** The error to give a caller. Damage is also reported, and a fault of our own stops the store. */
+  explain(thrown: unknown): SpoolError {
+    if (!(thrown instanceof SpoolError)) return this.fail(thrown);
+    if (thrown.code === 'CORRUPT') this.#warnOnce(thrown);
+    return thrown;
+  }
+
+  /** Trouble in work that no caller waits for. Lack of room is no news: senders hear of it. */
+  report(thrown: unknown): void {
+    const error = this.explain(thrown);
+    if (!isRefusal(error) && this.store.failure === undefined) this.#warnOnce(error);
+  }
+
+  fail(cause: unknown): SpoolError {
+    void this.store.abandon(cause);
+    return this.store.failure as SpoolError;
+  }
+
+  /** For non-persistent sends, which have resolved already. */
+  warnIfRefused(write: Promise<void>): void {
+    if (write === this.#lastUnawaited) return;
+    this.#lastUnawaited = write;
+    write.catch((cause: unknown) => {
+      if (!hasCode(cause, 'STORE_FULL')) return;
+      this.#warnOnce(new SpoolError('STORE_FULL', `Non-persistent messages were dropped. ${cause.message}`, { cause }));
+    });
+  }
+
+  async close(): Promise<void> {
+    this.isolation.stop();
+    await this.sweeper.stop();
+    while (this.#chores.size > 0) await Promise.all(this.#chores);
+    await this.store.close();
+  }
+
+  #noteGrown(log: Log): void {
+    this.#applyPolicy(log);
+    if (log.queue !== undefined) return this.queues.existingSourceOf(log)?.noteGrown(log.queue);
+    for (const backlog of log.backlogs.values()) this.subscriptions.get(backlog.reader)?.source.noteGrown(backlog);
+  }
+
+  #applyPolicy(log: Log): void {
+    this.sweeper.watch(log);
+    dropOldest(this, log);
+  }
+
+  #warnOnce(warning: Error): void {
+    const now = this.store.clock.monotonic();
+    if (now - (this.#warnedAt.get(warning.message) ?? -Infinity) < REPEAT_WARNING_MS) return;
+    if (this.#warnedAt.size >= MAX_REMEMBERED_WARNINGS) this.#warnedAt.clear();
+    this.#warnedAt.set(warning.message, now);
+    this.#warn(warning);
+  }
+
+  #warn(warning: Error): void {
+    if (this.#watchers.size === 0) this.#unheard.push(warning);
+    for (const watcher of this.#watchers) watcher.warning(warning);
+  }
+}

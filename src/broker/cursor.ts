@@ -1,0 +1,216 @@
+import TinyQueue from 'tinyqueue';
+import type { Slice } from '../platform/slice.js';
+import { type Block, Column, type Entries } from '../store/block.js';
+import { NONE } from '../store/offset-set.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { GroupWaiter, Taker } from './groups.js';
+import type { Lane } from './lane.js';
+
+/** Past this many messages behind it, a cursor goes back for them instead. */
+const MAX_BEHIND = 16_384;
+const STEPS_PER_CHECK = 32;
+
+/** One attempt to find messages. */
+export interface Search {
+  readonly taker: Taker;
+  readonly now: number;
+  readonly slice: Slice;
+  /** Set when the search must give the event loop a turn, and then be repeated. */
+  isCutShort: boolean;
+}
+
+/** Where the messages lie that a cursor has passed over because their group was held. Both ends are included. */
+interface Skip {
+  readonly group: number;
+  from: number;
+  to: number;
+  isQueued: boolean;
+}
+
+/** A message that became available behind the cursor, or the start of a skip whose group may be free. */
+interface Behind {
+  readonly offset: number;
+  readonly skip: Skip | undefined;
+}
+
+const byOffset = (a: Behind, b: Behind): number => a.offset - b.offset;
+
+/**
+ * Walks the index for the available messages of one priority. Each entry ahead of it is looked at once, and it
+ * remembers a held group as one range, so a backlog drains in linear time and constant memory.
+ */
+export class Cursor implements GroupWaiter {
+  readonly dispatcher: Dispatcher;
+  readonly priority: number;
+  /** The message that `peek` found. */
+  offset: number = 0;
+  group: number = 0;
+  readonly #lane: Lane;
+  /** Every message below this was unavailable when passed, or is accounted for by `#behind` and `#skips`. */
+  #next: number = 0;
+  #behind: TinyQueue<Behind> = new TinyQueue([], byOffset);
+  readonly #skips: Map<number, Skip> = new Map();
+
+  constructor(lane: Lane, priority: number) {
+    this.dispatcher = lane.dispatcher;
+    this.priority = priority;
+    this.#lane = lane;
+  }
+
+  /** Finds the first available message, and leaves it there. */
+  peek(search: Search): boolean {
+    for (let steps = 1; !search.isCutShort; steps++) {
+      const behind = this.#behind.pop();
+      if (behind !== undefined) {
+        if (behind.skip === undefined ? this.#peekBehind(behind, search) : this.#peekSkip(behind.skip, search)) {
+          return true;
+        }
+        if (steps % STEPS_PER_CHECK === 0) search.isCutShort = search.slice.isOver();
+      } else if (this.#next >= this.dispatcher.backlog.log.end) {
+        return false;
+      } else if (this.#peekAhead(search)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** The message that `peek` found has been taken. */
+  pass(): void {
+    if (this.#next === this.offset) this.#next++;
+  }
+
+  /** A message of this priority has become available. */
+  offer(offset: number): void {
+    if (offset >= this.#next) return;
+    this.#behind.push({ offset, skip: undefined });
+    if (this.#behind.length <= MAX_BEHIND) return;
+    this.#next = (this.#behind.peek() as Behind).offset;
+    for (const { from } of this.#skips.values()) this.#next = Math.min(this.#next, from);
+    this.#behind = new TinyQueue([], byOffset);
+    this.#skips.clear();
+  }
+
+  resume(group: number): void {
+    const skip = this.#skips.get(group);
+    if (skip === undefined) return;
+    this.#queue(skip);
+    this.#lane.noteChange();
+  }
+
+  /** Looks at the rest of one block, at most. */
+  #peekAhead(search: Search): boolean {
+    const { backlog, reader } = this.dispatcher;
+    const first = backlog.waiting.next(this.#next);
+    if (first === NONE) {
+      this.#next = backlog.log.end;
+      return false;
+    }
+    const block = reader.blockOf(backlog.log, first);
+    if ((block.priorities & (1 << this.priority)) !== 0) {
+      const entries = reader.entries(block);
+      for (let i = block.indexOf(entries, first), steps = 0; i < block.count; i++) {
+        if (entries.priority(i) !== this.priority) continue;
+        const offset = (this.#next = block.offsetAt(entries, i));
+        if (this.#isHead(entries, i, offset, search)) return true;
+        this.#next++;
+        if (this.#behind.length > 0) return false;
+        if (++steps % STEPS_PER_CHECK === 0 && (search.isCutShort = search.slice.isOver())) return false;
+      }
+    }
+    this.#next = block.last + 1;
+    if (this.#next < backlog.log.end) search.isCutShort = search.slice.isOver();
+    return false;
+  }
+
+  #peekBehind(behind: Behind, search: Search): boolean {
+    const { backlog, reader } = this.dispatcher;
+    const { offset } = behind;
+    if (!backlog.waiting.has(offset)) return false;
+    // A read that fails must not lose the message.
+    let isKept = true;
+    try {
+      const block = reader.blockOf(backlog.log, offset);
+      const entries = reader.entries(block);
+      return (isKept = this.#isHead(entries, block.indexOf(entries, offset), offset, search));
+    } finally {
+      if (isKept) this.#behind.push(behind);
+    }
+  }
+
+  /** Moves the start of `skip` to its group's next message, a block at a time. True if it was there already. */
+  #peekSkip(skip: Skip, search: Search): boolean {
+    const { backlog, reader, source } = this.dispatcher;
+    skip.isQueued = false;
+    if (source.groups.blocks(skip.group, search.taker, this)) return false;
+    const first = backlog.waiting.next(skip.from);
+    if (first > skip.to) {
+      this.#skips.delete(skip.group);
+      return false;
+    }
+    try {
+      const before = skip.from;
+      skip.from = this.#findInGroup(reader.blockOf(backlog.log, first), first, skip, search);
+      this.offset = skip.from;
+      this.group = skip.group;
+      return skip.from === before;
+    } finally {
+      this.#queue(skip);
+    }
+  }
+
+  #findInGroup(block: Block, from: number, { group, to }: Skip, search: Search): number {
+    const entries = this.dispatcher.reader.entries(block);
+    const groups = entries.columns[Column.group];
+    const end = block.indexOf(entries, to + 1);
+    for (let i = block.indexOf(entries, from); groups !== undefined && i < end; i++) {
+      if (groups[i] !== group || entries.priority(i) !== this.priority) continue;
+      const offset = block.offsetAt(entries, i);
+      if (this.#isWanted(entries, i, offset, search)) return offset;
+    }
+    return Math.min(block.last, to) + 1;
+  }
+
+  #isHead(entries: Entries, index: number, offset: number, search: Search): boolean {
+    if (!this.#isWanted(entries, index, offset, search)) return false;
+    const group = entries.value(Column.group, index);
+    if (group !== 0 && !this.#leadsGroup(group, offset, search)) return false;
+    this.offset = offset;
+    this.group = group;
+    return true;
+  }
+
+  #isWanted(entries: Entries, index: number, offset: number, { now }: Search): boolean {
+    const { dispatcher } = this;
+    if (!dispatcher.isAvailable(offset)) return false;
+    const due = entries.value(Column.due, index);
+    if (due > now) {
+      dispatcher.noteDelayed(offset, due);
+      return false;
+    }
+    const expiration = entries.value(Column.expiration, index);
+    if (expiration !== 0 && expiration <= now) {
+      dispatcher.noteExpired(expiration);
+      return false;
+    }
+    return this.#lane.accepts(offset);
+  }
+
+  /** If not, the message joins its group's skip. */
+  #leadsGroup(group: number, offset: number, { taker }: Search): boolean {
+    const isBlocked = this.dispatcher.source.groups.blocks(group, taker, this);
+    let skip = this.#skips.get(group);
+    if (!isBlocked && (skip === undefined || offset <= skip.from)) return true;
+    if (skip === undefined) this.#skips.set(group, (skip = { group, from: offset, to: offset, isQueued: false }));
+    skip.from = Math.min(skip.from, offset);
+    skip.to = Math.max(skip.to, offset);
+    if (!isBlocked) this.#queue(skip);
+    return false;
+  }
+
+  #queue(skip: Skip): void {
+    if (skip.isQueued) return;
+    skip.isQueued = true;
+    this.#behind.push({ offset: skip.from, skip });
+  }
+}

@@ -1,0 +1,59 @@
+import { defaultDeadLetterQueue, toDeadLetter } from '../model/dead-letter.js';
+import { type Destination, queue } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { DEFAULT_MAX_DELIVERIES } from '../model/policies.js';
+import { Reason } from '../store/records.js';
+import { Durability } from '../store/store.js';
+import type { Dispatcher } from './dispatcher.js';
+import { Draft } from './draft.js';
+import { subscriptionKey } from './subscriptions.js';
+
+/** How long a message stays where it is after there was no room to move it. */
+const RETRY_MS = 1000;
+
+/** Whether a failure of delivery number `deliveries` is the last. A dead letter has no last. */
+export function isExhausted({ source, backlog }: Dispatcher, envelope: Envelope, deliveries: number): boolean {
+  const { maxDeliveries = DEFAULT_MAX_DELIVERIES } = source.broker.policies.of(backlog.log.destination);
+  return deliveries >= maxDeliveries && envelope.headers.o === undefined;
+}
+
+/** Moves a message to its dead-letter queue, in one transaction. Never rejects: what cannot move stays, and is retried. */
+export async function deadLetter(
+  dispatcher: Dispatcher,
+  { offset, groupHash }: Envelope,
+  deliveries: number,
+  reason: string,
+): Promise<void> {
+  const { source, backlog } = dispatcher;
+  const { broker } = source;
+  const { destination } = backlog.log;
+  const named = broker.policies.of(destination).deadLetter;
+  const to = named === undefined ? defaultDeadLetterQueue(source.subscription?.name ?? destination.name) : queue(named);
+  dispatcher.leave(offset, groupHash);
+  try {
+    const draft = new Draft(broker);
+    addFailed(draft, dispatcher, offset, to, reason, deliveries);
+    draft.remove(backlog, Reason.deadLettered, offset);
+    await draft.write('move', Durability.policy);
+  } catch (error) {
+    broker.report(error);
+    dispatcher.rest(offset, groupHash, broker.store.clock.now() + RETRY_MS);
+  }
+}
+
+/** Adds a copy of a stored message to the queue `to`, whatever its cap, with where and why it failed. */
+export function addFailed(
+  draft: Draft,
+  { source, backlog, reader }: Dispatcher,
+  offset: number,
+  to: Destination,
+  reason: string,
+  deliveries: number,
+): void {
+  const { name, clientId } = source.subscription ?? {};
+  const subscription = name === undefined ? undefined : { name, key: subscriptionKey(clientId, name) };
+  // It is read afresh, since the application may have changed the bytes that it was given.
+  const envelope = reader.read(backlog.log, offset);
+  const letter = toDeadLetter(envelope, to, { from: envelope.destination, subscription, reason, deliveries });
+  draft.add(source.broker.routes.to(to), letter);
+}

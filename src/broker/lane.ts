@@ -1,0 +1,54 @@
+import type { Envelope } from '../model/envelope.js';
+import { Cursor, type Search } from './cursor.js';
+import type { Dispatcher } from './dispatcher.js';
+
+/** It is shown a message without its body. */
+export type Filter = (envelope: Envelope) => boolean;
+
+/** Finds the message that a feed should get next. */
+export interface Picker {
+  /** The cursor that stands on it. */
+  peek(search: Search): Cursor | undefined;
+  close(): void;
+}
+
+/** The cursors, one for each priority, that the consumers of a backlog share if their selectors are the same. */
+export class Lane implements Picker {
+  readonly dispatcher: Dispatcher;
+  /** Called when its first message may be an earlier one than at the last `peek`. */
+  noteChange: () => void = () => undefined;
+  readonly #filter: Filter | undefined;
+  readonly #cursors: (Cursor | undefined)[] = new Array<Cursor | undefined>(10).fill(undefined);
+
+  constructor(dispatcher: Dispatcher, filter: Filter | undefined) {
+    this.dispatcher = dispatcher;
+    this.#filter = filter;
+    dispatcher.lanes.add(this);
+  }
+
+  peek(search: Search): Cursor | undefined {
+    let { priorities } = this.dispatcher.backlog.log;
+    while (priorities !== 0 && !search.isCutShort) {
+      const priority = 31 - Math.clz32(priorities);
+      const cursor = (this.#cursors[priority] ??= new Cursor(this, priority));
+      if (cursor.peek(search)) return cursor;
+      priorities ^= 1 << priority;
+    }
+    return undefined;
+  }
+
+  accepts(offset: number): boolean {
+    if (this.#filter === undefined) return true;
+    const { reader, backlog } = this.dispatcher;
+    return this.#filter(reader.read(backlog.log, offset, false));
+  }
+
+  offer(offset: number, priority: number): void {
+    this.#cursors[priority]?.offer(offset);
+    this.noteChange();
+  }
+
+  close(): void {
+    this.dispatcher.lanes.delete(this);
+  }
+}

@@ -1,0 +1,88 @@
+import { ignore } from '../model/errors.js';
+import { type Backlog, LEASE_PAGE } from '../store/backlog.js';
+import { NONE, type OffsetSet } from '../store/offset-set.js';
+import { Durability, type Store } from '../store/store.js';
+
+const MAX_PAGES_AHEAD = 32;
+/** The lease reaches further ahead while renewals come closer together than this, and less far otherwise. */
+const BUSY_RENEWAL_MS = 100;
+/** Consumers with different selectors or priorities read at different places. */
+const MAX_PLACES = 8;
+
+/**
+ * Records which messages of a backlog may be in flight, so that a crash counts as their delivery without a write
+ * for each. It is renewed ahead of need, and the renewal shares its sync with the acknowledgements around it.
+ */
+export class Lease {
+  readonly #store: Store;
+  readonly #backlog: Backlog;
+  readonly #inFlight: OffsetSet;
+  /** For each page, the renewal since which it has been leased without a break. */
+  #pages: Map<number, number> = new Map();
+  #renewals: number = 0;
+  #confirmed: number = 0;
+  #pending: Promise<void> | undefined = undefined;
+  #places: number[] = [];
+  #pagesAhead: number = 1;
+  #renewedAt: number = -Infinity;
+  #lastCovered: number = -1;
+
+  constructor(store: Store, backlog: Backlog, inFlight: OffsetSet) {
+    this.#store = store;
+    this.#backlog = backlog;
+    this.#inFlight = inFlight;
+  }
+
+  /** What to wait for, if anything, before the message is handed over. Requires: it is in flight. */
+  cover(offset: number): Promise<void> | undefined {
+    const page = Math.floor(offset / LEASE_PAGE);
+    if (page === this.#lastCovered) return undefined;
+    const isRunningOut = this.#pagesAhead > 1 && !this.#pages.has(page + this.#pagesAhead / 2);
+    if (isRunningOut || !this.#pages.has(page)) this.#renew(page);
+    if ((this.#pages.get(page) as number) > this.#confirmed) return this.#pending;
+    this.#lastCovered = page;
+    return undefined;
+  }
+
+  /** Requires: nothing is in flight. */
+  end(): void {
+    if (this.#backlog.lease.length === 0 || this.#store.failure !== undefined) return;
+    this.#pages = new Map();
+    this.#places = [];
+    this.#write(Durability.written).catch(ignore);
+  }
+
+  #renew(page: number): void {
+    const now = this.#store.clock.monotonic();
+    const others = this.#places.filter((place) => place > page || place + this.#pagesAhead < page);
+    this.#places = [page, ...others].slice(0, MAX_PLACES);
+    this.#pagesAhead = now - this.#renewedAt < BUSY_RENEWAL_MS ? Math.min(2 * this.#pagesAhead, MAX_PAGES_AHEAD) : 1;
+    this.#renewedAt = now;
+
+    const renewal = ++this.#renewals;
+    const before = this.#pages;
+    const pages = (this.#pages = new Map<number, number>());
+    const include = (leased: number): unknown => pages.set(leased, before.get(leased) ?? renewal);
+    for (let offset = this.#inFlight.next(0); offset !== NONE;) {
+      const held = Math.floor(offset / LEASE_PAGE);
+      include(held);
+      offset = this.#inFlight.next((held + 1) * LEASE_PAGE);
+    }
+    for (const place of this.#places) for (let i = 0; i <= this.#pagesAhead; i++) include(place + i);
+    this.#pending = this.#write(Durability.policy);
+    this.#pending.then(
+      () => (this.#confirmed = renewal),
+      () => {
+        this.#pages = new Map();
+        this.#lastCovered = -1;
+      },
+    );
+  }
+
+  #write(durability: Durability): Promise<void> {
+    const { log, reader } = this.#backlog;
+    this.#lastCovered = -1;
+    const pages = [...this.#pages.keys()];
+    return this.#store.writer.begin(0, true).note({ op: 'lease', log: log.id, reader, pages }).commit(durability);
+  }
+}

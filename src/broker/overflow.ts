@@ -1,0 +1,29 @@
+import type { Log } from '../store/log.js';
+import { NONE } from '../store/offset-set.js';
+import { Reason } from '../store/records.js';
+import { Durability } from '../store/store.js';
+import type { Broker } from './broker.js';
+import { Eviction } from './eviction.js';
+
+/** Brings a queue with `overflow: 'drop-oldest'` down to its cap. What a consumer holds is never dropped. */
+export function dropOldest(broker: Broker, log: Log): void {
+  const { queue: backlog } = log;
+  if (backlog === undefined || backlog.waiting.size <= 1 || !broker.policies.dropsOldest) return;
+  const { overflow, maxMessages = Infinity } = broker.policies.of(log.destination);
+  const dispatcher = overflow === 'drop-oldest' ? broker.dispatcherOf(backlog) : undefined;
+  if (dispatcher === undefined || dispatcher.source.isPurging) return;
+  const excess = backlog.waiting.size - dispatcher.leaving.size - maxMessages;
+  const eviction = new Eviction(broker, Reason.dropped);
+  let offset = backlog.waiting.next(0);
+  for (; offset !== NONE && eviction.count < excess && !eviction.isFull; offset = backlog.waiting.next(offset + 1)) {
+    if (dispatcher.isUnclaimed(offset)) eviction.add(backlog, dispatcher, offset);
+  }
+  if (eviction.count === 0) return;
+  // What a crash brings back is dropped again at the next open.
+  const write = eviction.write(Durability.written);
+  const done = write.then(
+    () => (eviction.isFull ? dropOldest(broker, log) : undefined),
+    (error: unknown) => broker.report(error),
+  );
+  if (eviction.isFull) broker.track(done);
+}

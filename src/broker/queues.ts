@@ -1,0 +1,62 @@
+import { type Destination, queue } from '../model/destination.js';
+import { SpoolError, ignore } from '../model/errors.js';
+import type { Backlog } from '../store/backlog.js';
+import type { Log } from '../store/log.js';
+import { Durability } from '../store/store.js';
+import type { Broker } from './broker.js';
+import { Source } from './source.js';
+
+const TEMPORARY_NAME = /^\$temp\.[0-9a-f]{32}$/;
+
+/** The queues' sources, made on first need, and the life of temporary queues. */
+export class Queues {
+  readonly #broker: Broker;
+  readonly #sources: Map<Log, Source> = new Map();
+  readonly #temporaries: Set<string> = new Set();
+
+  constructor(broker: Broker) {
+    this.#broker = broker;
+  }
+
+  /** Whether the destination was a temporary queue, and is no more. */
+  isGone({ kind, name }: Destination): boolean {
+    return kind === 'queue' && TEMPORARY_NAME.test(name) && !this.#temporaries.has(name);
+  }
+
+  logOf(destination: Destination): Log {
+    if (!this.isGone(destination)) return this.#broker.store.log(destination);
+    throw new SpoolError('NOT_FOUND', `The temporary queue ${destination.name} has gone with its connection.`);
+  }
+
+  /** Undefined until something has needed it. */
+  existingSourceOf(log: Log): Source | undefined {
+    return this.#sources.get(log);
+  }
+
+  sourceOf(log: Log): Source {
+    let source = this.#sources.get(log);
+    if (source === undefined) {
+      this.#sources.set(log, (source = new Source(this.#broker, undefined)));
+      source.dispatcherOf(log.queue as Backlog);
+    }
+    return source;
+  }
+
+  createTemporary(): Log {
+    const { store } = this.#broker;
+    const log = store.log(queue(`$temp.${store.platform.randomBytes(16).toString('hex')}`), true);
+    this.#temporaries.add(log.destination.name);
+    return log;
+  }
+
+  /** If this cannot be recorded, the next open drops the queue. */
+  dropTemporary(log: Log): Promise<void> {
+    const { store, routes, sweeper } = this.#broker;
+    this.sourceOf(log).isGone = true;
+    this.#sources.delete(log);
+    this.#temporaries.delete(log.destination.name);
+    routes.forgetQueues(log.destination.name);
+    sweeper.forget(log);
+    return store.command({ op: 'drop', log: log.id }, Durability.written).catch(ignore);
+  }
+}

@@ -1,0 +1,115 @@
+import { type Destination, formatDestination } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { SpoolError } from '../model/errors.js';
+import type { Policy } from '../model/policy.js';
+import { RETAINER } from '../store/backlog.js';
+import type { Log } from '../store/log.js';
+import { encodeAudience } from '../store/message-record.js';
+import type { SubscriptionSpec } from '../store/records.js';
+import { MAX_DESTINATIONS } from '../store/store.js';
+import type { Audience } from '../store/writer.js';
+import type { Broker } from './broker.js';
+import type { Subscription } from './subscriptions.js';
+
+/** What a send to one destination needs, worked out once. */
+export class Route {
+  readonly destination: Destination;
+  readonly policy: Policy;
+  /** The depth at which a queue refuses. */
+  readonly cap: number;
+  /** A topic gets its log with the first message that someone wants. */
+  log: Log | undefined;
+  /** Where the log will end once all that was accepted for it is confirmed. Kept only where there is a cap. */
+  acceptedEnd: number = 0;
+  readonly subscribers: readonly Subscription[];
+  readonly #isFiltered: boolean;
+  #lastMatch: readonly Subscription[] | undefined = undefined;
+  #lastAudience: Audience | undefined = undefined;
+
+  constructor(destination: Destination, policy: Policy, log: Log | undefined, subscribers: readonly Subscription[]) {
+    const refuses = destination.kind === 'queue' && policy.overflow !== 'drop-oldest';
+    this.destination = destination;
+    this.policy = policy;
+    this.cap = refuses ? (policy.maxMessages ?? Infinity) : Infinity;
+    this.log = log;
+    this.subscribers = subscribers;
+    this.#isFiltered = subscribers.some(({ filter }) => filter !== undefined);
+  }
+
+  /** Who gets a message of this topic, if anyone. */
+  audience(envelope: Envelope, clientId: string | undefined): Audience | undefined {
+    const all = this.subscribers;
+    const match = this.#isFiltered ? all.filter(({ filter }) => filter?.(envelope, clientId) ?? true) : all;
+    const last = this.#lastMatch;
+    if (match === last || (match.length === last?.length && match.every((found, i) => found === last[i]))) {
+      return this.#lastAudience;
+    }
+    const isRetained = (this.policy.retention ?? 0) > 0;
+    const specs = match.map(({ spec }) => spec);
+    this.#lastMatch = match;
+    return (this.#lastAudience = isRetained || specs.length > 0 ? audienceOf(specs, isRetained) : undefined);
+  }
+
+  /** Requires: it is a queue's. */
+  checkRoom(more: number): void {
+    const log = this.log as Log;
+    if ((log.queue?.waiting.size ?? 0) + Math.max(this.acceptedEnd - log.end, 0) + more <= this.cap) return;
+    throw new SpoolError(
+      'QUEUE_FULL',
+      `The queue ${formatDestination(this.destination)} is at its maxMessages of ${this.cap}. ` +
+        'Consume or purge it, or raise the limit.',
+    );
+  }
+}
+
+/** Requires: `subscriptions` is in the order of their ids. */
+export function audienceOf(subscriptions: readonly SubscriptionSpec[], isRetained: boolean): Audience {
+  const ids = subscriptions.map(({ id }) => id);
+  return { encoded: encodeAudience(isRetained ? [RETAINER, ...ids] : ids), subscriptions, namedIn: 0 };
+}
+
+export class Routes {
+  readonly #broker: Broker;
+  readonly #queues: Map<string, Route> = new Map();
+  readonly #topics: Map<string, Route> = new Map();
+  #last: Route | undefined = undefined;
+
+  constructor(broker: Broker) {
+    this.#broker = broker;
+  }
+
+  /** A queue comes into being here. */
+  to(destination: Destination): Route {
+    const { kind, name } = destination;
+    const last = this.#last;
+    if (last !== undefined && last.destination.name === name && last.destination.kind === kind) return last;
+    const routes = kind === 'queue' ? this.#queues : this.#topics;
+    let route = routes.get(name);
+    if (route === undefined) {
+      // Topics that nobody listens to are not stored, so nothing else limits their number.
+      if (routes.size > MAX_DESTINATIONS) routes.clear();
+      routes.set(name, (route = this.#build(destination)));
+    }
+    return (this.#last = route);
+  }
+
+  /** Call it when subscriptions have changed. */
+  forgetTopics(): void {
+    this.#topics.clear();
+    this.#last = undefined;
+  }
+
+  /** Without a name, all of them. */
+  forgetQueues(name?: string): void {
+    if (name === undefined) this.#queues.clear();
+    else this.#queues.delete(name);
+    this.#last = undefined;
+  }
+
+  #build(destination: Destination): Route {
+    const { store, policies, subscriptions, queues } = this.#broker;
+    const policy = policies.of(destination);
+    if (destination.kind === 'queue') return new Route(destination, policy, queues.logOf(destination), []);
+    return new Route(destination, policy, store.state.findLog(destination), subscriptions.matching(destination.name));
+  }
+}

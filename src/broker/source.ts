@@ -1,0 +1,142 @@
+import { DONE } from '../model/deferred.js';
+import type { Backlog } from '../store/backlog.js';
+import type { SubscriptionSpec } from '../store/records.js';
+import { Agenda } from './agenda.js';
+import type { Broker } from './broker.js';
+import { Dispatcher } from './dispatcher.js';
+import { Groups } from './groups.js';
+import { type Filter, Lane, type Picker } from './lane.js';
+import { Merge } from './merge.js';
+
+export interface Sleeper {
+  readonly wake: () => void;
+}
+
+/** What consumers compete for: a queue, or a subscription with a backlog in each topic that it has met. */
+export class Source {
+  readonly broker: Broker;
+  /** Absent for a queue. */
+  readonly subscription: SubscriptionSpec | undefined;
+  readonly dispatchers: Map<Backlog, Dispatcher> = new Map();
+  readonly groups: Groups = new Groups();
+  readonly agenda: Agenda;
+  consumers: number = 0;
+  inFlight: number = 0;
+  /** Once its subscription or temporary queue has been deleted. */
+  isGone: boolean = false;
+  /** While set, all that is neither in flight nor prepared is leaving, and `barrier` is set too. */
+  isPurging: boolean = false;
+  /** A write that a poll must see the effect of. It never rejects. */
+  barrier: Promise<void> | undefined = undefined;
+  #barrierWrite: Promise<void> | undefined = undefined;
+  readonly #pickers: Map<string, { picker: Picker; users: number }> = new Map();
+  #merge: Merge | undefined = undefined;
+  /** In the order in which they ran dry, which makes competing consumers take turns. */
+  #sleepers: Set<Sleeper> = new Set();
+  #isWaking: boolean = false;
+
+  constructor(broker: Broker, subscription: SubscriptionSpec | undefined) {
+    this.broker = broker;
+    this.subscription = subscription;
+    this.agenda = new Agenda(broker.store.clock, () => this.wake());
+  }
+
+  dispatcherOf(backlog: Backlog): Dispatcher {
+    let dispatcher = this.dispatchers.get(backlog);
+    if (dispatcher === undefined) this.dispatchers.set(backlog, (dispatcher = new Dispatcher(backlog, this)));
+    return dispatcher;
+  }
+
+  /** A dispatcher for each of its backlogs. */
+  allDispatchers(): Dispatcher[] {
+    if (this.subscription !== undefined) {
+      for (const log of this.broker.store.state.topics.values()) {
+        const backlog = log.backlogs.get(this.subscription.id);
+        if (backlog !== undefined) this.dispatcherOf(backlog);
+      }
+    }
+    return [...this.dispatchers.values()];
+  }
+
+  /** Adds a consumer. Those whose filters have the same `key` share their cursors. */
+  join(key: string, filter: Filter | undefined): Picker {
+    const shared = this.#pickers.get(key) ?? { picker: this.#newPicker(filter), users: 0 };
+    this.#pickers.set(key, shared);
+    shared.users++;
+    this.consumers++;
+    return shared.picker;
+  }
+
+  leave(key: string, sleeper: Sleeper): void {
+    const shared = this.#pickers.get(key) as { picker: Picker; users: number };
+    this.#sleepers.delete(sleeper);
+    if (--shared.users === 0) {
+      shared.picker.close();
+      this.#pickers.delete(key);
+    }
+    if (--this.consumers > 0) return;
+    this.#merge = undefined;
+    this.agenda.stopTimer();
+    this.#endLeasesIfUnused();
+  }
+
+  noteGrown(backlog: Backlog): void {
+    if (this.consumers === 0) return;
+    this.#merge?.include(this.dispatcherOf(backlog));
+    this.wake();
+  }
+
+  /** So many messages are no longer in flight. */
+  noteLanded(count: number): void {
+    this.inFlight -= count;
+    this.broker.isolation.review(this);
+    // The marks of what was handed back must be recorded before its lease ends.
+    if (this.inFlight === 0 && this.consumers === 0) void DONE.then(() => this.#endLeasesIfUnused());
+  }
+
+  schedule(at: number, keep: (now: number) => void): void {
+    this.agenda.add(at, keep);
+    if (this.#sleepers.size > 0) this.agenda.setTimer();
+  }
+
+  /** Has `sleeper` woken, once, when a poll is worth repeating. */
+  sleep(sleeper: Sleeper): void {
+    this.#sleepers.add(sleeper);
+    this.agenda.setTimer();
+  }
+
+  wake(): void {
+    if (this.#isWaking || this.#sleepers.size === 0) return;
+    this.#isWaking = true;
+    void DONE.then(this.#wakeAll);
+  }
+
+  holdPollsFor(write: Promise<void>): void {
+    if (write === this.#barrierWrite) return;
+    const lift = (): void => {
+      if (this.#barrierWrite === write) this.barrier = this.#barrierWrite = undefined;
+    };
+    this.#barrierWrite = write;
+    this.barrier = write.then(lift, lift);
+  }
+
+  readonly #wakeAll = (): void => {
+    const sleepers = this.#sleepers;
+    this.#isWaking = false;
+    this.#sleepers = new Set();
+    for (const sleeper of sleepers) sleeper.wake();
+  };
+
+  #newPicker(filter: Filter | undefined): Picker {
+    const dispatchers = this.allDispatchers();
+    if (this.subscription === undefined) return new Lane(dispatchers[0], filter);
+    this.#merge = new Merge(this.broker.store.state);
+    for (const dispatcher of dispatchers) this.#merge.include(dispatcher);
+    return this.#merge;
+  }
+
+  #endLeasesIfUnused(): void {
+    if (this.inFlight > 0 || this.consumers > 0 || this.isGone) return;
+    for (const { lease } of this.dispatchers.values()) lease.end();
+  }
+}

@@ -1,0 +1,72 @@
+import { checkDuration, checkInteger, checkName, checkOptions, checkType, invalid } from '../model/checks.js';
+import type { Destination } from '../model/destination.js';
+import { SpoolError } from '../model/errors.js';
+import type { ConsumerOptions, Selection, StartAt, Wait } from '../model/options.js';
+import type { ListenOptions } from './types.js';
+
+export const MAX_KEY_BYTES = 1024;
+export const MAX_CONCURRENCY = 100_000;
+
+const WAIT = new Set(['timeout', 'signal']);
+const SELECTION = new Set(['selector', 'subscription']);
+const CONSUMER = new Set([...SELECTION, 'startAt', 'noLocal', 'prefetch']);
+const LISTEN = new Set([...CONSUMER, 'concurrency', 'timeout', 'onError']);
+
+export function checkWait(wait: Wait): void {
+  checkOptions('the wait options', wait, WAIT);
+  checkDuration('timeout', wait.timeout, Infinity);
+  if (wait.signal !== undefined && typeof wait.signal?.addEventListener !== 'function') {
+    throw invalid('signal', 'an AbortSignal', wait.signal);
+  }
+}
+
+export function checkXid(xid: unknown): asserts xid is string {
+  checkName('An xid', xid, MAX_KEY_BYTES);
+}
+
+export function checkSelection(from: Destination, selection: Selection): void {
+  checkOptions('the selection', selection, SELECTION);
+  checkSubscription(from, selection);
+  if (from.kind === 'topic' && selection.subscription === undefined) {
+    throw new SpoolError('INVALID_ARGUMENT', `A topic has a backlog per subscription. Name one of ${from.name}'s.`);
+  }
+}
+
+export function checkConsumerOptions(from: Destination, options: ConsumerOptions, known: Set<string> = CONSUMER): void {
+  checkOptions('the consumer options', options, known);
+  checkSubscription(from, options);
+  checkType('noLocal', options.noLocal, 'boolean');
+  checkInteger('prefetch', options.prefetch, 0);
+  if (options.startAt === undefined) return;
+  if (from.kind === 'queue') throw onlyForTopics('startAt', from);
+  checkStartAt(options.startAt);
+}
+
+export function checkListenOptions(from: Destination, options: ListenOptions): void {
+  checkConsumerOptions(from, options, LISTEN);
+  checkInteger('concurrency', options.concurrency, 1, MAX_CONCURRENCY);
+  checkDuration('timeout', options.timeout, Infinity);
+  if (options.timeout === 0) throw invalid('timeout', 'more than 0, or left out', 0);
+  checkType('onError', options.onError, 'function');
+}
+
+function checkSubscription(from: Destination, { selector, subscription }: Selection): void {
+  if (selector !== undefined && typeof selector !== 'string') throw invalid('selector', 'a string', selector);
+  if (subscription === undefined) return;
+  checkName('A subscription name', subscription);
+  if (from.kind === 'queue') throw onlyForTopics('subscription', from);
+}
+
+function checkStartAt(startAt: StartAt): void {
+  if (startAt === 'new' || startAt === 'earliest') return;
+  const entries = typeof startAt === 'object' && startAt !== null ? Object.entries(startAt) : [];
+  if (entries.length !== 1 || (entries[0][0] !== 'offset' && entries[0][0] !== 'time')) {
+    throw invalid('startAt', "'new', 'earliest', { offset } or { time }", startAt);
+  }
+  if (entries[0][0] === 'offset') checkInteger('startAt.offset', entries[0][1] ?? null, 0, Number.MAX_SAFE_INTEGER);
+  else checkDuration('startAt.time', entries[0][1] ?? null);
+}
+
+function onlyForTopics(option: string, { name }: Destination): SpoolError {
+  return new SpoolError('INVALID_ARGUMENT', `${option} is for topics, and ${name} is a queue. Use topic(name).`);
+}

@@ -1,0 +1,164 @@
+import { EventEmitter } from 'node:events';
+import { checkName, invalid } from '../model/checks.js';
+import { DONE } from '../model/deferred.js';
+import { type Target, toDestination } from '../model/destination.js';
+import { type SpoolError, describeThrown, ignore } from '../model/errors.js';
+import type { AckMode, BatchEntry, SendOptions, Wait } from '../model/options.js';
+import type { Capabilities, Provider } from '../model/provider.js';
+import type { Clock } from '../platform/clock.js';
+import { createAdmin, createPreparedTransactions } from './admin.js';
+import { MAX_KEY_BYTES, checkListenOptions } from './arguments.js';
+import { Container } from './container.js';
+import { Intake } from './intake.js';
+import { Link, closed } from './link.js';
+import { Requester } from './requester.js';
+import { ClientSession } from './session.js';
+import type * as api from './types.js';
+
+const ACK_MODES: readonly AckMode[] = ['transacted', 'individual', 'client', 'auto', 'dups-ok'];
+/** So many events that nobody listens for are passed on as warnings of the process. */
+const MAX_UNHEARD = 10;
+
+export class ClientConnection extends EventEmitter<api.ConnectionEvents> implements api.Connection {
+  readonly storeId: string;
+  readonly capabilities: Capabilities;
+  readonly admin: api.Admin;
+  readonly xa: api.PreparedTransactions;
+  readonly #link: Link;
+  readonly #requester: Requester;
+  readonly #opening: Set<Promise<unknown>> = new Set();
+  #unheard: number = 0;
+  #closed: Promise<void> | undefined = undefined;
+
+  constructor(provider: Provider, clock: Clock, maxMessageBytes: number) {
+    super();
+    this.#link = new Link(provider, clock, maxMessageBytes, (warning) => this.#warn(warning));
+    this.#requester = new Requester(this.#link);
+    this.storeId = provider.storeId;
+    this.capabilities = provider.capabilities;
+    this.admin = createAdmin(this.#link);
+    this.xa = createPreparedTransactions(this.#link);
+
+    // What opening had to say waits for a listener, which cannot have been added yet.
+    let early: Error[] | undefined = [];
+    const found = early;
+    provider.watch({
+      warning: (warning) => (early === undefined ? this.#warn(warning) : early.push(warning)),
+      error: (error) => this.#fail(error),
+    });
+    early = undefined;
+    if (found.length > 0) this.#holdWarnings(found);
+  }
+
+  /** For the layers that serve a connection to others. */
+  static providerOf(connection: api.Connection): Provider {
+    if (!(connection instanceof ClientConnection)) throw invalid('The connection', 'what connect() gave', connection);
+    connection.#checkNotClosing();
+    return connection.#link.provider;
+  }
+
+  send(to: Target, body: unknown, options?: SendOptions): Promise<string> {
+    return this.#link.send(to, body, options);
+  }
+
+  sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
+    return this.#link.sendBatch(to, messages);
+  }
+
+  async listen<Body>(from: Target, handler: api.Handler<Body>, options: api.ListenOptions = {}): Promise<api.Listener> {
+    this.#checkNotClosing();
+    const destination = toDestination(from);
+    if (typeof handler !== 'function') throw invalid('A handler', 'a function', handler);
+    checkListenOptions(destination, options);
+    const opening = Intake.open(this.#link, destination, options, false).then(async (intake) => {
+      if (this.#closed === undefined)
+        return new Container(this.#link, intake, handler as api.Handler<unknown>, options);
+      await intake.close();
+      throw closed('connection');
+    });
+    const settled = opening.catch(ignore).finally(() => this.#opening.delete(settled));
+    this.#opening.add(settled);
+    return (await opening).listener;
+  }
+
+  async request<Body>(to: Target, body: unknown, options: SendOptions & Wait = {}): Promise<api.Message<Body>> {
+    this.#checkNotClosing();
+    return (await this.#requester.request(to, body, options)) as api.Message<Body>;
+  }
+
+  createSession(mode: AckMode): api.Session {
+    this.#link.check();
+    if (!ACK_MODES.includes(mode)) throw invalid('The ack mode', `one of '${ACK_MODES.join("', '")}'`, mode);
+    return new ClientSession(this.#link, mode);
+  }
+
+  async claim(name: string): Promise<api.Claim> {
+    const { provider } = this.#link;
+    this.#checkNotClosing();
+    checkName('A name', name, MAX_KEY_BYTES);
+    await provider.claim(name);
+    let released: Promise<void> | undefined;
+    return { release: () => (released ??= this.#link.ended === undefined ? provider.unclaim(name) : DONE) };
+  }
+
+  async stop(): Promise<void> {
+    this.#link.check();
+    this.#link.isStarted = false;
+    await Promise.all([...this.#link.parts].map((part) => part.idle()));
+  }
+
+  start(): void {
+    this.#link.check();
+    this.#link.isStarted = true;
+    for (const part of this.#link.parts) part.resume();
+  }
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#close());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Handlers that are running may still send, so the connection ends only after them. */
+  async #close(): Promise<void> {
+    const link = this.#link;
+    if (link.parts.size + this.#opening.size > 0) link.addWaiting(1);
+    while (link.parts.size + this.#opening.size > 0) {
+      await Promise.all([...[...link.parts].map((part) => part.close()), ...this.#opening]);
+    }
+    for (const handBack of link.abandoned) handBack();
+    link.end(closed('connection'));
+    await link.provider.close();
+  }
+
+  #checkNotClosing(): void {
+    if (this.#closed !== undefined) throw closed('connection');
+    this.#link.check();
+  }
+
+  #fail(error: SpoolError): void {
+    if (this.#link.ended !== undefined) return;
+    this.#link.end(error);
+    for (const part of this.#link.parts) part.fail(error);
+    queueMicrotask(() => (this.listenerCount('error') > 0 ? this.emit('error', error) : this.#tellProcess(error)));
+  }
+
+  /** Events go out in a microtask of their own, so that a listener which throws cannot break the engine. */
+  #warn(warning: Error): void {
+    queueMicrotask(() => this.emit('warning', warning) || this.#tellProcess(warning));
+  }
+
+  #holdWarnings(warnings: Error[]): void {
+    const flush = (event: string): void => {
+      if (event === 'warning') for (const warning of warnings.splice(0)) this.#warn(warning);
+    };
+    (this as EventEmitter).on('newListener', flush);
+    this.#link.clock.defer(() => warnings.forEach((warning) => this.#tellProcess(warning)));
+  }
+
+  #tellProcess(warning: Error): void {
+    if (this.#unheard++ < MAX_UNHEARD) process.emitWarning(describeThrown(warning), 'SpoolWarning');
+  }
+}

@@ -1,0 +1,146 @@
+import { DONE, Deferred } from '../model/deferred.js';
+import { SpoolError } from '../model/errors.js';
+import type { Wait } from '../model/options.js';
+import type { Delivery } from '../model/provider.js';
+import type { Timer } from '../platform/clock.js';
+import { checkWait } from './arguments.js';
+import type { Intake } from './intake.js';
+import { Job, type JobHost } from './job.js';
+import type { Link, Part } from './link.js';
+import type { Handler, ListenOptions, Listener, Message } from './types.js';
+
+const FIRST_PAUSE_MS = 50;
+const MAX_PAUSE_MS = 1000;
+
+/** Keeps up to `concurrency` handlers supplied with messages. Nothing that they do stops it. */
+export class Container implements Part, JobHost {
+  readonly link: Link;
+  readonly handler: Handler<unknown>;
+  readonly timeout: number;
+  /** What the application gets. */
+  readonly listener: Listener = {
+    close: (options) => this.close(options),
+    [Symbol.asyncDispose]: () => this.close(),
+  };
+  readonly #intake: Intake;
+  readonly #concurrency: number;
+  readonly #onError: ListenOptions['onError'];
+  readonly #jobs: Set<Job> = new Set();
+  #idle: Deferred | undefined = undefined;
+  #isScheduled: boolean = false;
+  #pause: Timer | undefined = undefined;
+  #pauseMs: number = FIRST_PAUSE_MS;
+  #closed: Promise<void> | undefined = undefined;
+
+  constructor(link: Link, intake: Intake, handler: Handler<unknown>, options: ListenOptions) {
+    this.link = link;
+    this.handler = handler;
+    this.timeout = options.timeout ?? Infinity;
+    this.#intake = intake;
+    this.#concurrency = options.concurrency ?? 1;
+    this.#onError = options.onError;
+    intake.onWake = () => this.resume();
+    link.parts.add(this);
+    link.addWaiting(1);
+    // The caller gets its listener before the first handler runs.
+    link.clock.defer(() => this.resume());
+  }
+
+  /** Polls once for all the slots that come free in this turn. */
+  resume(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    void DONE.then(this.#fill);
+  }
+
+  idle(): Promise<void> {
+    return this.#jobs.size === 0 ? DONE : (this.#idle ??= new Deferred()).promise;
+  }
+
+  fail(error: SpoolError): void {
+    this.#giveUp(error);
+  }
+
+  async close(options: Wait = {}): Promise<void> {
+    checkWait(options);
+    const { timeout = Infinity, signal } = options;
+    const stopWaiting = (): void =>
+      this.#giveUp(new SpoolError('CLOSED', 'The listener closed before the handler finished.'));
+    this.#closed ??= this.#close();
+    const timer = timeout < Infinity ? this.link.clock.timer(timeout, stopWaiting) : undefined;
+    if (signal?.aborted) stopWaiting();
+    signal?.addEventListener('abort', stopWaiting);
+    await this.#closed;
+    timer?.cancel();
+    signal?.removeEventListener('abort', stopWaiting);
+    signal?.throwIfAborted();
+  }
+
+  report(error: unknown, message: Message | undefined): void {
+    const onError = this.#onError;
+    if (onError === undefined || message === undefined) return this.link.warn(error);
+    new Promise((resolve) => resolve(onError(error, message))).catch((thrown: unknown) => this.link.warn(thrown));
+  }
+
+  pause(): void {
+    this.#pause ??= this.link.clock.timer(this.#pauseMs, () => {
+      this.#pause = undefined;
+      this.#pauseMs = Math.min(2 * this.#pauseMs, MAX_PAUSE_MS);
+      this.resume();
+    });
+  }
+
+  finished(job: Job, committed: boolean): void {
+    this.#jobs.delete(job);
+    if (committed) this.#pauseMs = FIRST_PAUSE_MS;
+    this.resume();
+    if (this.#jobs.size > 0 || this.#idle === undefined) return;
+    this.#idle.resolve();
+    this.#idle = undefined;
+  }
+
+  get #isTaking(): boolean {
+    const { link } = this;
+    return link.isStarted && link.ended === undefined && this.#closed === undefined && this.#pause === undefined;
+  }
+
+  readonly #fill = (): void => {
+    this.#isScheduled = false;
+    const free = this.#concurrency - this.#jobs.size;
+    if (free === 0 || !this.#isTaking || this.#intake.isPolling || this.#intake.isDry) return;
+    const found = this.#intake.poll(free, 'normal', this.#start, this.#pollFailed);
+    if (found !== undefined) this.#start(found);
+  };
+
+  readonly #start = (found: Delivery[]): void => {
+    for (let i = 0; i < found.length; i++) {
+      // A handler may itself have stopped or closed the listener.
+      if (!this.#isTaking) return void this.link.handBack(found.slice(i), { outcome: 'unseen' });
+      const job = new Job(this, found[i]);
+      this.#jobs.add(job);
+      job.run();
+    }
+    if (!this.#intake.isDry && this.#jobs.size < this.#concurrency) this.resume();
+  };
+
+  readonly #pollFailed = (error: unknown): void => {
+    this.link.warn(error);
+    this.#pauseMs = MAX_PAUSE_MS;
+    this.pause();
+  };
+
+  #giveUp(reason: SpoolError): void {
+    for (const job of this.#jobs) job.giveUp(reason, { outcome: 'closed' });
+  }
+
+  async #close(): Promise<void> {
+    // `#closed` must be set before anything else runs.
+    await DONE;
+    this.#pause?.cancel();
+    await this.#intake.polled();
+    await this.idle();
+    await this.#intake.close();
+    this.link.addWaiting(-1);
+    this.link.parts.delete(this);
+  }
+}

@@ -1,0 +1,73 @@
+import type { Destination } from '../model/destination.js';
+import { ignore } from '../model/errors.js';
+import type { ConsumerOptions } from '../model/options.js';
+import type { Delivery, Feed, PollMode } from '../model/provider.js';
+import type { Link } from './link.js';
+
+/** A feed, with what every consumer needs around it: one poll at a time, and no wake-up lost during one. */
+export class Intake {
+  /** Called when a poll is worth trying. */
+  onWake: () => void = () => undefined;
+  /** Whether the last poll came up short, with no wake-up since. */
+  isDry: boolean = false;
+  #feed!: Feed;
+  #polling: Promise<unknown> | undefined = undefined;
+  #wakeUps: number = 0;
+
+  static async open(link: Link, from: Destination, options: ConsumerOptions, sequential: boolean): Promise<Intake> {
+    const intake = new Intake();
+    const { selector, subscription, startAt, noLocal, prefetch } = options;
+    const wake = (): void => intake.#wake();
+    const wanted = { selector, subscription, startAt, noLocal, prefetch };
+    intake.#feed = await link.provider.subscribe(from, { ...wanted, sequential, wake });
+    return intake;
+  }
+
+  get isPolling(): boolean {
+    return this.#polling !== undefined;
+  }
+
+  /** Requires: `isPolling` is false. It stays true until `take` or `fail` has been called. */
+  poll(
+    max: number,
+    mode: PollMode,
+    take: (found: Delivery[]) => void,
+    fail: (error: unknown) => void,
+  ): Delivery[] | undefined {
+    const wakeUps = this.#wakeUps;
+    const result = this.#feed.poll(max, mode);
+    if (Array.isArray(result)) {
+      this.isDry = result.length < max && wakeUps === this.#wakeUps;
+      return result;
+    }
+    this.#polling = result.then(
+      (found) => {
+        this.#polling = undefined;
+        this.isDry = found.length < max && wakeUps === this.#wakeUps;
+        take(found);
+      },
+      (error: unknown) => {
+        this.#polling = undefined;
+        this.isDry = false;
+        fail(error);
+      },
+    );
+    return undefined;
+  }
+
+  async polled(): Promise<void> {
+    await this.#polling;
+  }
+
+  /** Requires: no poll is started from now on. */
+  async close(): Promise<void> {
+    await this.#polling;
+    await this.#feed.close().catch(ignore);
+  }
+
+  #wake(): void {
+    this.#wakeUps++;
+    this.isDry = false;
+    this.onWake();
+  }
+}

@@ -1,0 +1,112 @@
+import { SpoolError, describeThrown, isRefusal } from '../model/errors.js';
+import type { Delivery, Release } from '../model/provider.js';
+import type { Timer } from '../platform/clock.js';
+import type { Link } from './link.js';
+import { NO_ACKNOWLEDGER, ReceivedMessage } from './message.js';
+import { HandlerTransaction, TransactionState } from './transaction.js';
+import type { Handler, Message } from './types.js';
+
+/** What a job needs of its listener. */
+export interface JobHost {
+  readonly link: Link;
+  readonly handler: Handler<unknown>;
+  readonly timeout: number;
+  report(error: unknown, message: Message | undefined): void;
+  /** There was no room for what the job sent. */
+  pause(): void;
+  /** The job no longer takes a slot. It is told once. */
+  finished(job: Job, committed: boolean): void;
+}
+
+/** One call of a listener's handler, from the delivery to its commit or release. */
+export class Job {
+  readonly #host: JobHost;
+  readonly #state: TransactionState;
+  #message: Message | undefined = undefined;
+  #timer: Timer | undefined = undefined;
+  /** Whether the handler has returned, or has been given up on. */
+  #isDecided: boolean = false;
+  /** For a handler that was given up on: what is left to do when it returns. */
+  #onReturn: (() => void) | undefined = undefined;
+
+  constructor(host: JobHost, delivery: Delivery) {
+    this.#host = host;
+    this.#state = new TransactionState(host.link, delivery);
+  }
+
+  run(): void {
+    const { link, handler, timeout } = this.#host;
+    if (timeout < Infinity) this.#timer = link.clock.timer(timeout, () => this.#timeOut());
+    try {
+      this.#message = new ReceivedMessage(this.#state.delivery, NO_ACKNOWLEDGER);
+      const result = handler(this.#message, new HandlerTransaction(this.#state));
+      if (result === undefined) return this.#returned();
+      Promise.resolve(result).then(
+        () => this.#returned(),
+        (error: unknown) => this.#returned({ error }),
+      );
+    } catch (error) {
+      this.#returned({ error });
+    }
+  }
+
+  /** Stops waiting for the handler, unless it has returned, and hands its message back. */
+  giveUp(reason: SpoolError, release: Release): void {
+    const { link } = this.#host;
+    const state = this.#state;
+    if (this.#isDecided) return;
+    this.#isDecided = true;
+    this.#timer?.cancel();
+    state.abort(reason);
+    if (state.preparing !== undefined) return this.#awaitPrepare(state.preparing, undefined);
+    if (state.delivery.envelope.groupHash === 0) return this.#release(release);
+    // The group's next message must not meet a handler that is still running.
+    const handBack = (): void => {
+      if (link.abandoned.delete(handBack)) void link.handBack([state.delivery], release);
+    };
+    link.abandoned.add((this.#onReturn = handBack));
+    this.#host.finished(this, false);
+  }
+
+  #timeOut(): void {
+    if (this.#state.preparing !== undefined) return;
+    const error = new SpoolError('TIMEOUT', `The handler took longer than its timeout of ${this.#host.timeout} ms.`);
+    this.#host.report(error, this.#message);
+    this.giveUp(error, { outcome: 'failed', reason: error.message });
+  }
+
+  #returned(thrown?: { readonly error: unknown }): void {
+    const state = this.#state;
+    if (this.#isDecided) return this.#onReturn?.();
+    this.#isDecided = state.isOver = true;
+    this.#timer?.cancel();
+    if (state.preparing !== undefined) return this.#awaitPrepare(state.preparing, thrown);
+    const failure = thrown ?? state.failure;
+    if (failure !== undefined) return this.#fail(failure.error);
+    this.#host.link.provider.commit(state.outbox.take(), [state.delivery]).then(
+      () => this.#host.finished(this, true),
+      (error: unknown) => this.#fail(error),
+    );
+  }
+
+  #awaitPrepare(preparing: Promise<void>, thrown: { readonly error: unknown } | undefined): void {
+    preparing.then(
+      () => {
+        if (thrown !== undefined) this.#host.report(thrown.error, this.#message);
+        this.#host.finished(this, thrown === undefined);
+      },
+      (error: unknown) => this.#fail(error),
+    );
+  }
+
+  #fail(error: unknown): void {
+    const isRefused = isRefusal(error);
+    if (isRefused) this.#host.pause();
+    this.#host.report(error, this.#message);
+    this.#release(isRefused ? { outcome: 'refused' } : { outcome: 'failed', reason: describeThrown(error) });
+  }
+
+  #release(release: Release): void {
+    void this.#host.link.handBack([this.#state.delivery], release).then(() => this.#host.finished(this, false));
+  }
+}

@@ -1,0 +1,105 @@
+import type { Target } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { SpoolError, describeThrown } from '../model/errors.js';
+import type { BatchEntry, SendOptions } from '../model/options.js';
+import type { Delivery, Provider, Release } from '../model/provider.js';
+import type { Clock, Timer } from '../platform/clock.js';
+import { Composer } from './composer.js';
+
+export const NO_SENDS: readonly Envelope[] = [];
+export const NO_ACKS: readonly Delivery[] = [];
+
+/** A session or a listener. */
+export interface Part {
+  /** Delivery has started again. */
+  resume(): void;
+  /** Resolves once none of its handlers is running. */
+  idle(): Promise<void>;
+  fail(error: SpoolError): void;
+  close(): Promise<void>;
+}
+
+/** What a connection shares with all that is made from it. */
+export class Link {
+  readonly provider: Provider;
+  readonly clock: Clock;
+  readonly composer: Composer;
+  readonly parts: Set<Part> = new Set();
+  /** Each hands back the message of a handler that was given up on and has not returned. */
+  readonly abandoned: Set<() => void> = new Set();
+  readonly #onWarning: (warning: Error) => void;
+  isStarted: boolean = true;
+  /** Why it does no more work, if so. */
+  ended: SpoolError | undefined = undefined;
+  #waiting: number = 0;
+  #keepAlive: Timer | undefined = undefined;
+
+  constructor(provider: Provider, clock: Clock, maxMessageBytes: number, onWarning: (warning: Error) => void) {
+    this.provider = provider;
+    this.clock = clock;
+    this.composer = new Composer(provider.idPrefix, clock, maxMessageBytes);
+    this.#onWarning = onWarning;
+  }
+
+  check(): void {
+    if (this.ended !== undefined) throw this.ended;
+  }
+
+  send(to: Target, body: unknown, options: SendOptions | undefined): Promise<string> {
+    try {
+      this.check();
+      const envelope = this.composer.one(to, body, options, false);
+      const write = this.provider.commit([envelope], NO_ACKS);
+      if (envelope.dedupId !== undefined) return write.then(() => envelope.duplicateOf ?? envelope.id);
+      const { id } = envelope;
+      return write.then(() => id);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  async sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
+    this.check();
+    const envelopes = this.composer.many(to, messages, false);
+    this.check();
+    await this.provider.commit(envelopes, NO_ACKS);
+    return envelopes.map((envelope) => envelope.duplicateOf ?? envelope.id);
+  }
+
+  /** Hands deliveries back where no caller could act on a failure. Never rejects. */
+  async handBack(deliveries: readonly Delivery[], release: Release): Promise<void> {
+    if (deliveries.length === 0 || this.ended !== undefined) return;
+    await this.provider.release(deliveries, release).catch((error: unknown) => this.warn(error));
+  }
+
+  /** Counts those who wait for messages. While there are any, the process stays alive. */
+  addWaiting(change: 1 | -1): void {
+    this.#waiting += change;
+    if (this.ended !== undefined || this.#waiting > (change === 1 ? 1 : 0)) return;
+    (this.#keepAlive ??= this.clock.timer(Infinity, () => undefined)).keepAlive(change === 1);
+  }
+
+  /** Takes anything that can be thrown. Once the connection has ended, its 'error' has said it all. */
+  warn(thrown: unknown): void {
+    if (this.ended !== undefined) return;
+    this.#onWarning(isError(thrown) ? thrown : new Error(describeThrown(thrown), { cause: thrown }));
+  }
+
+  end(reason: SpoolError): void {
+    this.ended = reason;
+    this.#keepAlive?.cancel();
+  }
+}
+
+function isError(thrown: unknown): thrown is Error {
+  try {
+    return thrown instanceof Error;
+  } catch {
+    // A revoked proxy throws even here.
+    return false;
+  }
+}
+
+export function closed(what: string): SpoolError {
+  return new SpoolError('CLOSED', `The ${what} is closed.`);
+}

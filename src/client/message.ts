@@ -1,0 +1,90 @@
+import { checkDuration, checkOptions } from '../model/checks.js';
+import { DONE } from '../model/deferred.js';
+import type { Destination } from '../model/destination.js';
+import { GROUP_PROPERTY, type Origin, type Properties } from '../model/envelope.js';
+import { SpoolError } from '../model/errors.js';
+import type { Delivery } from '../model/provider.js';
+import type { Message } from './types.js';
+
+const NACK_OPTIONS = new Set(['delay']);
+
+/** Whoever settles a message on the application's word. */
+export interface Acknowledger {
+  ack(delivery: Delivery): Promise<void>;
+  nack(delivery: Delivery, delay: number | undefined): Promise<void>;
+}
+
+/** For messages that are settled some other way, or not at all. */
+export const NO_ACKNOWLEDGER: Acknowledger = {
+  ack: () => DONE,
+  nack: () =>
+    Promise.reject(
+      new SpoolError(
+        'ILLEGAL_STATE',
+        "nack needs a session in 'individual' or 'client' mode. In a handler, throw; in a transaction, roll back.",
+      ),
+    ),
+};
+
+/** Its fields are its own and plain, so that it can be spread, cloned and logged. */
+export class ReceivedMessage<Body> implements Message<Body> {
+  declare readonly id: string;
+  declare readonly offset: number;
+  declare readonly destination: Destination;
+  declare readonly body: Body;
+  declare readonly properties: Properties;
+  declare readonly priority: number;
+  declare readonly persistent: boolean;
+  declare readonly timestamp: number;
+  declare readonly deliveryCount: number;
+  declare readonly redelivered: boolean;
+  declare readonly expiration?: number;
+  declare readonly deliveryTime?: number;
+  declare readonly type?: string;
+  declare readonly correlationId?: string;
+  declare readonly replyTo?: Destination;
+  declare readonly group?: string;
+  declare readonly origin?: Origin;
+  readonly #delivery: Delivery;
+  readonly #acknowledger: Acknowledger;
+
+  constructor(delivery: Delivery, acknowledger: Acknowledger) {
+    const { envelope } = delivery;
+    const { headers } = envelope;
+    this.#delivery = delivery;
+    this.#acknowledger = acknowledger;
+    this.id = envelope.id;
+    this.offset = envelope.offset;
+    this.destination = envelope.destination;
+    this.body = envelope.decodeBody() as Body;
+    this.properties = headers.p === undefined ? {} : { ...headers.p };
+    this.priority = envelope.priority;
+    this.persistent = envelope.persistent;
+    this.timestamp = envelope.timestamp;
+    this.deliveryCount = delivery.deliveryCount;
+    this.redelivered = delivery.redelivered;
+    if (envelope.expiration !== 0) this.expiration = envelope.expiration;
+    if (envelope.due !== 0) this.deliveryTime = envelope.due;
+    if (envelope.packedHeaders === undefined) return;
+    if (headers.t !== undefined) this.type = headers.t;
+    if (headers.c !== undefined) this.correlationId = headers.c;
+    if (headers.r !== undefined) this.replyTo = headers.r;
+    if (headers.b !== undefined) this.origin = headers.b;
+    if (headers.g === undefined) return;
+    this.group = headers.g;
+    // It can be read as a property, while the properties still equal those that were sent.
+    if (!(GROUP_PROPERTY in this.properties)) {
+      Object.defineProperty(this.properties, GROUP_PROPERTY, { value: headers.g, writable: true, configurable: true });
+    }
+  }
+
+  ack(): Promise<void> {
+    return this.#acknowledger.ack(this.#delivery);
+  }
+
+  async nack(options: { delay?: number } = {}): Promise<void> {
+    checkOptions('the nack options', options, NACK_OPTIONS);
+    checkDuration('delay', options.delay);
+    return this.#acknowledger.nack(this.#delivery, options.delay);
+  }
+}

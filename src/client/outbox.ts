@@ -1,0 +1,36 @@
+import type { Envelope } from '../model/envelope.js';
+import { MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
+import { checkTransactionBytes } from './composer.js';
+
+/** The sends of a transaction that is still open. */
+export class Outbox {
+  #envelopes: Envelope[] = [];
+  #bytes: number = 0;
+
+  /** Returns the id. */
+  add(envelope: Envelope): string {
+    this.#grow(envelope.bytes + MESSAGE_OVERHEAD_BYTES);
+    this.#envelopes.push(envelope);
+    return envelope.id;
+  }
+
+  /** Adds all or none. */
+  addAll(envelopes: readonly Envelope[]): string[] {
+    this.#grow(envelopes.reduce((sum, { bytes }) => sum + bytes + MESSAGE_OVERHEAD_BYTES, 0));
+    for (const envelope of envelopes) this.#envelopes.push(envelope);
+    return envelopes.map(({ id }) => id);
+  }
+
+  /** Empties it. */
+  take(): Envelope[] {
+    const envelopes = this.#envelopes;
+    this.#envelopes = [];
+    this.#bytes = 0;
+    return envelopes;
+  }
+
+  #grow(bytes: number): void {
+    checkTransactionBytes(this.#bytes + bytes);
+    this.#bytes += bytes;
+  }
+}

@@ -1,0 +1,114 @@
+import { checkName, invalid } from '../model/checks.js';
+import { Deferred } from '../model/deferred.js';
+import { type Destination, type Target, formatDestination, toDestination } from '../model/destination.js';
+import { SpoolError, ignore, show } from '../model/errors.js';
+import type { SendOptions, Wait } from '../model/options.js';
+import { MAX_KEY_BYTES, checkWait } from './arguments.js';
+import { type Link, closed } from './link.js';
+import { ClientSession } from './session.js';
+import type { Consumer, Message } from './types.js';
+
+interface Inbox {
+  readonly queue: Destination;
+  readonly consumer: Consumer<unknown>;
+}
+
+const REPLIES_PER_POLL = 256;
+
+/** Matches replies to requests by correlation id. All requests of a connection share one temporary queue. */
+export class Requester {
+  readonly #link: Link;
+  readonly #pending: Map<string, Deferred<Message>> = new Map();
+  #inbox: Promise<Inbox> | undefined = undefined;
+  /** Set while replies are being received. Aborting it lets the process exit. */
+  #receiving: AbortController | undefined = undefined;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  async request(to: Target, body: unknown, options: SendOptions & Wait): Promise<Message> {
+    const link = this.#link;
+    if (typeof options !== 'object' || options === null) throw invalid('the request options', 'an object', options);
+    const { timeout = Infinity, signal, correlationId = link.composer.uniqueText(), ...rest } = options;
+    checkWait({ timeout, signal });
+    checkName('correlationId', correlationId, MAX_KEY_BYTES);
+    if (rest.replyTo !== undefined)
+      throw new SpoolError('INVALID_ARGUMENT', 'request sets replyTo itself. Leave it out.');
+    if (this.#pending.has(correlationId)) {
+      throw new SpoolError('CONFLICT', `A request with the correlationId ${show(correlationId)} is still waiting.`);
+    }
+    signal?.throwIfAborted();
+    const destination = toDestination(to);
+    const envelope = link.composer.one(destination, body, { ...rest, correlationId }, true);
+
+    const reply = new Deferred<Message>();
+    const onAbort = (): void => reply.reject(signal?.reason);
+    const late = (): void =>
+      reply.reject(
+        new SpoolError('TIMEOUT', `No reply came from ${formatDestination(destination)} within ${timeout} ms.`),
+      );
+    const timer = timeout < Infinity ? link.clock.timer(timeout, late) : undefined;
+    signal?.addEventListener('abort', onAbort);
+    this.#pending.set(correlationId, reply);
+    this.#open()
+      .then(({ queue, consumer }) => {
+        if (this.#pending.get(correlationId) !== reply) return undefined;
+        link.check();
+        envelope.setHeaders({ ...envelope.headers, r: queue });
+        if (this.#receiving === undefined) void this.#receive(consumer, (this.#receiving = new AbortController()));
+        return link.provider.commit([envelope], []);
+      })
+      .catch(reply.reject);
+    try {
+      return await reply.promise;
+    } finally {
+      timer?.cancel();
+      signal?.removeEventListener('abort', onAbort);
+      this.#pending.delete(correlationId);
+      if (this.#pending.size === 0) this.#stopReceiving();
+    }
+  }
+
+  #open(): Promise<Inbox> {
+    return (this.#inbox ??= (async () => {
+      const session = new ClientSession(this.#link, 'dups-ok');
+      try {
+        const queue = await session.createTemporaryQueue();
+        return { queue, consumer: await session.createConsumer(queue) };
+      } catch (error) {
+        this.#inbox = undefined;
+        await session.close().catch(ignore);
+        throw error;
+      }
+    })());
+  }
+
+  async #receive(consumer: Consumer<unknown>, { signal }: AbortController): Promise<void> {
+    try {
+      for (;;) {
+        const replies = await consumer.receiveBatch(REPLIES_PER_POLL, { signal });
+        if (replies.length === 0) throw closed('connection');
+        for (const reply of replies) this.#route(reply);
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#stopReceiving();
+      for (const reply of this.#pending.values()) reply.reject(error);
+    }
+  }
+
+  /** A reply to a request that has given up is dropped. */
+  #route(reply: Message): void {
+    if (reply.correlationId !== undefined) return this.#pending.get(reply.correlationId)?.resolve(reply);
+    this.#link.warn(new Error("A reply without a correlationId was dropped. Reply with the request's correlationId."));
+  }
+
+  #stopReceiving(): void {
+    this.#receiving?.abort(STOPPED);
+    this.#receiving = undefined;
+  }
+}
+
+/** An abort without a reason makes an exception, with its stack. */
+const STOPPED = Symbol('no request is waiting');

@@ -1,0 +1,97 @@
+import { DONE } from '../model/deferred.js';
+import { describeThrown } from '../model/errors.js';
+import type { Delivery } from '../model/provider.js';
+import { Slice } from '../platform/slice.js';
+import type { Holdings } from './holdings.js';
+import type { Intake } from './intake.js';
+import type { Link } from './link.js';
+import type { Message } from './types.js';
+
+/** How long a consumer waits after a poll has failed. */
+export const POLL_RETRY_MS = 1000;
+
+type MessageListener = (message: Message) => unknown;
+
+/** Runs the listeners of one session, one message at a time. A message is taken only when its turn has come. */
+export class SessionListeners {
+  readonly #link: Link;
+  readonly #holdings: Holdings;
+  readonly #listeners: Map<Intake, MessageListener> = new Map();
+  /** Those that may have a message, the longest unserved first. */
+  readonly #ready: Set<Intake> = new Set();
+  #loop: Promise<void> | undefined = undefined;
+
+  constructor(link: Link, holdings: Holdings) {
+    this.#link = link;
+    this.#holdings = holdings;
+  }
+
+  set(intake: Intake, listener: MessageListener): void {
+    if (!this.#listeners.has(intake)) this.#link.addWaiting(1);
+    this.#listeners.set(intake, listener);
+    this.wake(intake);
+  }
+
+  delete(intake: Intake): void {
+    if (this.#listeners.delete(intake)) this.#link.addWaiting(-1);
+    this.#ready.delete(intake);
+  }
+
+  wake(intake: Intake): void {
+    if (!this.#listeners.has(intake)) return;
+    this.#ready.add(intake);
+    this.#loop ??= DONE.then(() => this.#run());
+  }
+
+  get isRunning(): boolean {
+    return this.#loop !== undefined;
+  }
+
+  /** Resolves once no listener is running. Requires: delivery has stopped, or every consumer has closed. */
+  idle(): Promise<void> {
+    return this.#loop ?? DONE;
+  }
+
+  async #run(): Promise<void> {
+    const link = this.#link;
+    const slice = new Slice(link.clock);
+    for (const intake of this.#ready) {
+      if (!link.isStarted || link.ended !== undefined) break;
+      this.#ready.delete(intake);
+      try {
+        await this.#serve(intake);
+        if (!intake.isDry && this.#listeners.has(intake)) this.#ready.add(intake);
+      } catch (error) {
+        link.warn(error);
+        link.clock.timer(POLL_RETRY_MS, () => this.wake(intake));
+      }
+      if (slice.isOver()) await slice.next();
+    }
+    this.#loop = undefined;
+  }
+
+  async #serve(intake: Intake): Promise<void> {
+    const holdings = this.#holdings;
+    const { epoch } = holdings;
+    // A receive that was aborted may have left a poll under way.
+    if (intake.isPolling) await intake.polled();
+    if (!this.#listeners.has(intake)) return;
+    const found = await new Promise<Delivery[]>((resolve, reject) => {
+      const now = intake.poll(1, holdings.size > 0 ? 'holding' : 'normal', resolve, reject);
+      if (now !== undefined) resolve(now);
+    });
+    if (found.length === 0) return;
+    const listener = this.#listeners.get(intake);
+    if (listener === undefined || epoch !== holdings.epoch || !this.#link.isStarted) {
+      return this.#link.handBack(found, { outcome: 'unseen' });
+    }
+    const [delivery] = found;
+    try {
+      await listener(holdings.hold(delivery));
+    } catch (thrown) {
+      this.#link.warn(thrown);
+      return holdings.finish(delivery, { outcome: 'failed', reason: describeThrown(thrown) });
+    }
+    await holdings.finish(delivery);
+  }
+}

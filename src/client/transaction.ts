@@ -1,0 +1,109 @@
+import type { Target } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { SpoolError, ignore } from '../model/errors.js';
+import type { BatchEntry, SendOptions } from '../model/options.js';
+import type { Delivery } from '../model/provider.js';
+import { checkXid } from './arguments.js';
+import type { Link } from './link.js';
+import { Outbox } from './outbox.js';
+import type { Transaction } from './types.js';
+
+/** What a handler has done with its transaction. The handler sees it through a `HandlerTransaction`. */
+export class TransactionState {
+  readonly link: Link;
+  readonly delivery: Delivery;
+  readonly outbox: Outbox = new Outbox();
+  /** The first send that failed. */
+  failure: { readonly error: unknown } | undefined = undefined;
+  /** Set once the handler has asked to prepare. */
+  preparing: Promise<void> | undefined = undefined;
+  isOver: boolean = false;
+  abortReason: SpoolError | undefined = undefined;
+  #controller: AbortController | undefined = undefined;
+
+  constructor(link: Link, delivery: Delivery) {
+    this.link = link;
+    this.delivery = delivery;
+  }
+
+  /** Made on first use: it costs more than all the rest of a delivery. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.abortReason !== undefined) this.#controller.abort(this.abortReason);
+    return this.#controller.signal;
+  }
+
+  abort(reason: SpoolError): void {
+    this.isOver = true;
+    this.abortReason ??= reason;
+    this.#controller?.abort(reason);
+  }
+
+  checkOpen(): void {
+    if (!this.isOver && this.preparing === undefined) return;
+    const why = this.abortReason?.message ?? (this.isOver ? 'Its handler has returned.' : 'It has been prepared.');
+    const error = new SpoolError('ILLEGAL_STATE', `This transaction is over. ${why}`, { cause: this.abortReason });
+    // A send that comes after the commit and is not awaited would otherwise vanish unseen.
+    if (this.abortReason === undefined) this.link.warn(error);
+    throw error;
+  }
+
+  /** Ends it, and throws if a send has failed. */
+  takeSends(): Envelope[] {
+    if (this.failure !== undefined) throw this.failure.error;
+    return this.outbox.take();
+  }
+}
+
+export class HandlerTransaction implements Transaction {
+  readonly #state: TransactionState;
+
+  constructor(state: TransactionState) {
+    this.#state = state;
+  }
+
+  get signal(): AbortSignal {
+    return this.#state.signal;
+  }
+
+  send(to: Target, body: unknown, options?: SendOptions): Promise<string> {
+    const state = this.#state;
+    try {
+      state.checkOpen();
+      return Promise.resolve(state.outbox.add(state.link.composer.one(to, body, options, true)));
+    } catch (error) {
+      return this.#fail(error);
+    }
+  }
+
+  sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
+    const state = this.#state;
+    try {
+      state.checkOpen();
+      return Promise.resolve(state.outbox.addAll(state.link.composer.many(to, messages, true)));
+    } catch (error) {
+      return this.#fail(error);
+    }
+  }
+
+  prepare(xid: string): Promise<void> {
+    const state = this.#state;
+    try {
+      state.checkOpen();
+      checkXid(xid);
+      state.preparing = state.link.provider.prepare(xid, state.takeSends(), [state.delivery]);
+      state.preparing.catch(ignore);
+      return state.preparing;
+    } catch (error) {
+      return this.#fail(error);
+    }
+  }
+
+  /** The failure reaches the listener, so a handler that does not await it causes no unhandled rejection. */
+  #fail(error: unknown): Promise<never> {
+    this.#state.failure ??= { error };
+    const rejection = Promise.reject(error);
+    rejection.catch(ignore);
+    return rejection;
+  }
+}

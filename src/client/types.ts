@@ -1,0 +1,161 @@
+import type { EventEmitter } from 'node:events';
+import type { Destination, Target } from '../model/destination.js';
+import type { Origin, Properties } from '../model/envelope.js';
+import type { SpoolError } from '../model/errors.js';
+import type { AckMode, BatchEntry, ConsumerOptions, Selection, SendOptions, Wait } from '../model/options.js';
+import type { Capabilities } from '../model/provider.js';
+import type { Stats } from '../model/stats.js';
+
+export interface Message<Body = unknown> {
+  /** Unique, and begins with 'ID:'. */
+  readonly id: string;
+  /** Its place in its destination. Offsets rise, may leave gaps, and are never used twice. */
+  readonly offset: number;
+  readonly destination: Destination;
+  /** A string, a Buffer, or data, as it was when it was sent. */
+  readonly body: Body;
+  readonly properties: Properties;
+  readonly priority: number;
+  readonly persistent: boolean;
+  /** When it was sent, and when it expires, in epoch milliseconds. */
+  readonly timestamp: number;
+  readonly expiration?: number;
+  /** When a delayed message became, or becomes, available. */
+  readonly deliveryTime?: number;
+  readonly type?: string;
+  readonly correlationId?: string;
+  readonly replyTo?: Destination;
+  readonly group?: string;
+  /** Where it was first stored, if a bridge brought it. */
+  readonly origin?: Origin;
+  /** Starts at 1. */
+  readonly deliveryCount: number;
+  /** Whether the application may have seen it before, perhaps just before a crash. */
+  readonly redelivered: boolean;
+  /** Acknowledges this message in 'individual' mode, and all that the session holds in 'client'. Else it does nothing. */
+  ack(): Promise<void>;
+  /** Hands this message back as failed, in 'individual' and 'client' mode. `delay` replaces the policy's back-off. */
+  nack(options?: { delay?: number }): Promise<void>;
+}
+
+export interface Sender {
+  /** Resolves with the message's id. Sends are stored in the order of the calls, awaited or not. */
+  send(to: Target, body: unknown, options?: SendOptions): Promise<string>;
+  /** Stores all of them or none. */
+  sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]>;
+}
+
+export type ConnectionEvents = { error: [SpoolError]; warning: [Error] };
+
+/** 'error' means that the connection is unusable; after a 'warning' it goes on. Listening is optional for both. */
+export interface Connection extends Sender, AsyncDisposable, EventEmitter<ConnectionEvents> {
+  /** Differs for every store, and for every backup or repaired copy. */
+  readonly storeId: string;
+  readonly capabilities: Capabilities;
+  readonly admin: Admin;
+  readonly xa: PreparedTransactions;
+  /**
+   * Calls `handler` for each message. Its acknowledgement commits together with what the handler sent through `tx`.
+   * If the handler throws, neither does, and the message comes again until it is dead-lettered.
+   */
+  listen<Body>(from: Target, handler: Handler<Body>, options?: ListenOptions): Promise<Listener>;
+  /** Resolves with the message that comes to its `replyTo` with its `correlationId`, or rejects with TIMEOUT. */
+  request<Body>(to: Target, body: unknown, options?: SendOptions & Wait): Promise<Message<Body>>;
+  createSession(mode: AckMode): Session;
+  /** Takes a name that only one holder on the store may have. A second claim is a CONFLICT. */
+  claim(name: string): Promise<Claim>;
+  /** Pauses delivery, and resolves once no handler is running. */
+  stop(): Promise<void>;
+  /** A new connection is started already. */
+  start(): void;
+  /** Waits for running handlers, so a handler must not await it, and for pending sends. Then closes all its parts. */
+  close(): Promise<void>;
+}
+
+/** It ends with its connection at the latest. */
+export interface Claim {
+  release(): Promise<void>;
+}
+
+export type Handler<Body> = (message: Message<Body>, tx: Transaction) => unknown;
+
+/** Valid during one call of a handler. If one of its sends fails, awaited or not, all of it fails. */
+export interface Transaction extends Sender {
+  /** Aborts when the handler times out, when the connection fails, and when a close stops waiting. */
+  readonly signal: AbortSignal;
+  /** Prepares the transaction in place of the listener's commit. `connection.xa` then settles it. */
+  prepare(xid: string): Promise<void>;
+}
+
+export interface ListenOptions extends ConsumerOptions {
+  /** How many messages may be handled at once. Default 1. */
+  concurrency?: number;
+  /** A handler that takes longer has failed. Its group waits until it has returned. */
+  timeout?: number;
+  /** Without it, each failure is a 'warning' on the connection. */
+  onError?: (error: unknown, message: Message) => void;
+}
+
+export interface Listener extends AsyncDisposable {
+  /** Waits for running handlers. After `timeout` it aborts them and hands their messages back. */
+  close(options?: Wait): Promise<void>;
+}
+
+/** In a transacted session, sends resolve at once and take effect at `commit`. */
+export interface Session extends Sender, AsyncDisposable {
+  createProducer<Body>(to: Target, defaults?: SendOptions): Producer<Body>;
+  createConsumer<Body>(from: Target, options?: ConsumerOptions): Promise<Consumer<Body>>;
+  /** Anyone may send to it. Only this connection may consume it, and it ends with this connection. */
+  createTemporaryQueue(): Promise<Destination>;
+  /** Every message that `depth` counts, by priority and then offset. It takes none. */
+  browse<Body>(from: Target, options?: Selection): AsyncIterable<Message<Body>>;
+  /** Deletes a durable subscription and its backlog. It must have no consumer. */
+  unsubscribe(subscription: string): Promise<void>;
+  /** Applies all that was sent and received since the last commit or rollback, or none of it. */
+  commit(): Promise<void>;
+  rollback(): Promise<void>;
+  /** The first phase of a two-phase commit. `connection.xa` does the second. Both always sync. */
+  prepare(xid: string): Promise<void>;
+  /** Has all that the session holds unacknowledged delivered again. */
+  recover(): Promise<void>;
+  /** Waits for a running listener, rolls back, and hands back what is unacknowledged. */
+  close(): Promise<void>;
+}
+
+export interface Producer<Body = unknown> {
+  send(body: Body, options?: SendOptions): Promise<string>;
+}
+
+export interface Consumer<Body = unknown> extends AsyncIterable<Message<Body>>, AsyncDisposable {
+  /** Null after `timeout`, or when the consumer closes. With `timeout: 0` it takes only what is there. */
+  receive(options?: Wait): Promise<Message<Body> | null>;
+  /** Waits as `receive` does for one message, and adds those that are available, up to `max` in all. */
+  receiveBatch(max: number, options?: Wait): Promise<Message<Body>[]>;
+  /** A session runs one listener at a time. In 'auto' and 'dups-ok' mode, a throw has the message redelivered. */
+  setListener(listener: (message: Message<Body>) => unknown): void;
+  /** Its messages can still be acknowledged or committed afterwards. */
+  close(): Promise<void>;
+}
+
+export interface PreparedTransactions {
+  /** The xids that are prepared and not yet settled, from this run or an earlier one. */
+  recover(): Promise<string[]>;
+  commit(xid: string): Promise<void>;
+  /** With a `reason`, what the transaction received is redelivered after the policy's back-off, and not at once. */
+  rollback(xid: string, options?: { reason?: string }): Promise<void>;
+  /** For transaction managers: durably stores `value` unless `key` has one, and resolves with the stored one. */
+  remember(key: string, value: string): Promise<string>;
+  forget(key: string): Promise<void>;
+}
+
+export interface Admin {
+  stats(): Promise<Stats>;
+  /** Does now what background compaction would do in time. */
+  compact(): Promise<void>;
+  /** Copies the running store, as it is at one moment, into an empty directory. */
+  backup(directory: string): Promise<void>;
+  /** Deletes the messages that no consumer holds, and resolves with their number. */
+  purge(from: Target, options?: Selection): Promise<number>;
+  /** Moves dead letters back to the queue or subscription where they failed, and resolves with their number. */
+  redrive(from: Target, options?: { selector?: string }): Promise<number>;
+}

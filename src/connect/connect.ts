@@ -1,0 +1,49 @@
+import { ClientConnection } from '../client/connection.js';
+import type { Connection } from '../client/types.js';
+import { SpoolError } from '../model/errors.js';
+import type { ConnectOptions } from '../model/options.js';
+import type { Provider } from '../model/provider.js';
+import { nodePlatform } from '../platform/node-platform.js';
+import type { Platform } from '../platform/platform.js';
+import { openEmbedded } from './embedded.js';
+import { type Location, parseLocation } from './location.js';
+import { DEFAULT_MAX_MESSAGE_BYTES, checkConnectOptions } from './options.js';
+
+/** Makes connections to one store or broker. Connections to one directory from one thread share the open store. */
+export class ConnectionFactory {
+  readonly #url: string | URL;
+  readonly #options: ConnectOptions | undefined;
+
+  constructor(url: string | URL, options?: ConnectOptions) {
+    this.#url = url;
+    this.#options = options;
+  }
+
+  createConnection(): Promise<Connection> {
+    return connect(this.#url, this.#options);
+  }
+}
+
+/** Opens the store in a directory, which is created if it is missing, or connects to the broker at a URL. */
+export function connect(url: string | URL, options?: ConnectOptions): Promise<Connection> {
+  return connectOn(nodePlatform, url, options);
+}
+
+/** As `connect`, with another disk and clock. */
+export async function connectOn(
+  platform: Platform,
+  url: string | URL,
+  given: ConnectOptions = {},
+): Promise<Connection> {
+  const options = checkConnectOptions(given);
+  const provider = await openProvider(platform, parseLocation(url), options);
+  return new ClientConnection(provider, platform.clock, options.maxMessageBytes ?? DEFAULT_MAX_MESSAGE_BYTES);
+}
+
+async function openProvider(platform: Platform, location: Location, options: ConnectOptions): Promise<Provider> {
+  if ('url' in location) {
+    throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. Name a directory.`);
+  }
+  if (options.share) throw new SpoolError('UNSUPPORTED', 'This release cannot share a store between processes.');
+  return openEmbedded(platform, location.directory, options);
+}

@@ -1,0 +1,32 @@
+export type {
+  Admin,
+  Claim,
+  Connection,
+  Consumer,
+  Handler,
+  ListenOptions,
+  Listener,
+  Message,
+  PreparedTransactions,
+  Producer,
+  Session,
+  Transaction,
+} from './client/types.js';
+export { ConnectionFactory, connect } from './connect/connect.js';
+export { type Destination, type Target, queue, topic } from './model/destination.js';
+export type { Origin, Properties } from './model/envelope.js';
+export { type ErrorCode, SpoolError } from './model/errors.js';
+export type {
+  AckMode,
+  BatchEntry,
+  ConnectOptions,
+  ConsumerOptions,
+  FsyncPolicy,
+  Selection,
+  SendOptions,
+  StartAt,
+  Wait,
+} from './model/options.js';
+export type { Policy } from './model/policy.js';
+export type { Capabilities } from './model/provider.js';
+export type { DiskStats, QueueStats, RecoveryStats, SpaceHolder, Stats, SubscriptionStats } from './model/stats.js';

@@ -1,0 +1,49 @@
+import { MAX_NAME_BYTES } from './checks.js';
+import { type Destination, formatDestination, queue } from './destination.js';
+import { type Envelope, type Headers, hashKey } from './envelope.js';
+
+const MAX_REASON_LENGTH = 2000;
+const PROPERTIES = ['deadLetterSource', 'deadLetterSubscription', 'deadLetterReason', 'deadLetterDeliveries'];
+
+/** Where and why a message failed. */
+export interface Failure {
+  readonly from: Destination;
+  /** For a durable subscription: its name, and what the provider finds it by. */
+  readonly subscription?: { readonly name: string; readonly key: string };
+  readonly reason: string;
+  readonly deliveries: number;
+}
+
+/** 'DLQ.' and the name. One that would be too long is cut, and ends in a hash that keeps it distinct. */
+export function defaultDeadLetterQueue(name: string): Destination {
+  const full = `DLQ.${name}`;
+  if (Buffer.byteLength(full) <= MAX_NAME_BYTES) return queue(full);
+  const suffix = `~${hashKey(name).toString(36)}`;
+  const { read } = new TextEncoder().encodeInto(full, new Uint8Array(MAX_NAME_BYTES - suffix.length));
+  return queue(full.slice(0, read) + suffix);
+}
+
+export function toDeadLetter(envelope: Envelope, to: Destination, failure: Failure): Envelope {
+  const { from, subscription, reason, deliveries } = failure;
+  const p = {
+    ...envelope.properties,
+    deadLetterSource: formatDestination(from),
+    ...(subscription !== undefined && { deadLetterSubscription: subscription.name }),
+    deadLetterReason: reason.slice(0, MAX_REASON_LENGTH),
+    deadLetterDeliveries: deliveries,
+  };
+  const o = { from, ...(subscription !== undefined && { subscription: subscription.key }) };
+  const letter = envelope.forward(to, { ...envelope.headers, p, o });
+  letter.expiration = letter.due = 0;
+  return letter;
+}
+
+/** The message as it was before it failed, bound for `to`. It no longer expires. */
+export function fromDeadLetter(letter: Envelope, to: Destination): Envelope {
+  const headers: Headers = { ...letter.headers };
+  const kept = Object.entries(letter.properties).filter(([name]) => !PROPERTIES.includes(name));
+  delete headers.o;
+  if (kept.length > 0) headers.p = Object.fromEntries(kept);
+  else delete headers.p;
+  return letter.forward(to, headers);
+}

@@ -1,0 +1,52 @@
+import { type Destination, parseDestination } from './destination.js';
+import type { Policy, Settings } from './policy.js';
+import { Pattern } from './wildcard.js';
+
+export const DEFAULT_MAX_DELIVERIES = 10;
+export const DEFAULT_DEDUP_WINDOW_MS = 10 * 60_000;
+const FIRST_BACK_OFF_MS = 100;
+const MAX_BACK_OFF_MS = 60_000;
+
+/** Finds the policy of a destination among a store's settings. */
+export class Policies {
+  /** Whether any of them does. */
+  readonly dropsOldest: boolean;
+  readonly #fallback: Policy;
+  readonly #exact: Map<string, Policy> = new Map();
+  /** The least specific first. */
+  readonly #patterns: { kind: Destination['kind']; pattern: Pattern; policy: Policy }[] = [];
+
+  constructor({ policy = {}, policies = {} }: Settings) {
+    this.dropsOldest = [policy, ...Object.values(policies)].some(({ overflow }) => overflow === 'drop-oldest');
+    this.#fallback = merge({}, policy);
+    for (const [key, value] of Object.entries(policies)) {
+      const { kind, name } = parseDestination(key);
+      const pattern = new Pattern(name);
+      if (pattern.isLiteral) this.#exact.set(`${kind}:${name}`, value);
+      else this.#patterns.push({ kind, pattern, policy: value });
+    }
+    this.#patterns.sort((a, b) => a.pattern.compare(b.pattern));
+  }
+
+  of({ kind, name }: Destination): Policy {
+    let merged = this.#fallback;
+    for (const rule of this.#patterns) {
+      if (rule.kind === kind && rule.pattern.matches(name)) merged = merge(merged, rule.policy);
+    }
+    const exact = this.#exact.size > 0 ? this.#exact.get(`${kind}:${name}`) : undefined;
+    return exact === undefined ? merged : merge(merged, exact);
+  }
+}
+
+function merge(general: Policy, specific: Policy): Policy {
+  return { ...general, ...Object.fromEntries(Object.entries(specific).filter(([, value]) => value !== undefined)) };
+}
+
+/** How long a message rests after its delivery number `deliveries` has failed. */
+export function backOff({ redelivery }: Policy, deliveries: number): number {
+  if (redelivery === undefined) {
+    return deliveries <= 1 ? 0 : Math.min(FIRST_BACK_OFF_MS * 2 ** (deliveries - 2), MAX_BACK_OFF_MS);
+  }
+  const { delay, factor = 2, maxDelay = Math.max(delay, MAX_BACK_OFF_MS) } = redelivery;
+  return delay === 0 ? 0 : Math.min(delay * factor ** (deliveries - 1), maxDelay, Number.MAX_SAFE_INTEGER);
+}

@@ -5,18 +5,38 @@ import { register as backup } from './backup.js';
 import { register as bench } from './bench.js';
 import { register as browse } from './browse.js';
 import { register as compact } from './compact.js';
+import { register as dump } from './dump.js';
 import { reportError } from './exit.js';
 import { register as exportCommand } from './export.js';
 import { register as importCommand } from './import.js';
 import { register as purge } from './purge.js';
 import { register as receive } from './receive.js';
 import { register as redrive } from './redrive.js';
+import { register as repair } from './repair.js';
 import { register as send } from './send.js';
 import { stopSignal } from './signals.js';
 import { register as stats } from './stats.js';
+import { register as verify } from './verify.js';
+import { register as xa } from './xa.js';
 
 /** In the order of the help. */
-const COMMANDS = [send, receive, browse, stats, purge, redrive, exportCommand, importCommand, compact, backup, bench];
+const COMMANDS = [
+  send,
+  receive,
+  browse,
+  stats,
+  purge,
+  redrive,
+  exportCommand,
+  importCommand,
+  compact,
+  backup,
+  verify,
+  repair,
+  dump,
+  xa,
+  bench,
+];
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 

@@ -1,0 +1,149 @@
+import type { PreparedTransactions } from '../client/types.js';
+import { Deferred } from '../model/deferred.js';
+import { describeThrown, hasCode, ignore, type SpoolError } from '../model/errors.js';
+import { allDone, because, coded } from './failures.js';
+import type { Members } from './members.js';
+import type { Branch } from './resource.js';
+import { Scope, type GlobalTransaction, type StoreBranch } from './scope.js';
+
+export type Work<T> = (tx: GlobalTransaction, handles: Record<string, unknown>) => T | PromiseLike<T>;
+
+/**
+ * One global transaction. Both ways take the same four steps:
+ *
+ *                        with a marker           in two phases
+ *   prepare databases    write the marker        PREPARE TRANSACTION
+ *   prepare the store                            the decision
+ *   commit databases     the decision            COMMIT PREPARED
+ *   commit the store     last, so that no consumer sees a message before its rows
+ */
+export class Attempt {
+  readonly xid: string;
+  /** Whether the handler was called. If not, the failure is none of the message's. */
+  started = false;
+  /** Whether something may have been left prepared, for recovery to settle. */
+  unfinished = false;
+
+  readonly #members: Members;
+  readonly #xa: PreparedTransactions;
+  readonly #store: StoreBranch;
+  readonly #signal: AbortSignal;
+  readonly #scope: Scope;
+  #branches: Branch[] = [];
+  #rollingBack: Promise<void> | undefined;
+
+  constructor(xid: string, members: Members, xa: PreparedTransactions, store: StoreBranch, signal: AbortSignal) {
+    this.xid = xid;
+    this.#members = members;
+    this.#xa = xa;
+    this.#store = store;
+    this.#signal = signal;
+    this.#scope = new Scope(store, signal);
+  }
+
+  async perform<T>(work: Work<T>): Promise<T> {
+    let result: T;
+    try {
+      result = await this.#work(work);
+      await this.#prepareDatabases();
+      this.#signal.throwIfAborted();
+    } catch (error) {
+      await this.#rollBackDatabases();
+      throw error;
+    }
+    await this.#prepareStore();
+    await this.#commitDatabases();
+    await this.#commitStore();
+    return result;
+  }
+
+  /** An abort rolls back at once, so a handler that hangs holds no locks and no connection. */
+  async #work<T>(work: Work<T>): Promise<T> {
+    const signal = this.#signal;
+    signal.throwIfAborted();
+    const outcome = new Deferred<T>();
+    const abort = (): void => {
+      void this.#rollBackDatabases();
+      outcome.reject(signal.reason);
+    };
+    signal.addEventListener('abort', abort);
+    this.#beginAndCall(work).then(outcome.resolve, outcome.reject);
+    try {
+      return await outcome.promise;
+    } finally {
+      signal.removeEventListener('abort', abort);
+      this.#scope.end();
+    }
+  }
+
+  async #beginAndCall<T>(work: Work<T>): Promise<T> {
+    const { branches, handles } = await this.#members.begin(this.xid);
+    if (this.#signal.aborted) {
+      for (const branch of branches) branch.rollback().catch(ignore);
+      throw this.#signal.reason;
+    }
+    this.#branches = branches;
+    this.started = true;
+    return work(this.#scope.tx, handles);
+  }
+
+  async #prepareDatabases(): Promise<void> {
+    try {
+      await allDone(this.#branches.map((branch) => branch.prepare()));
+    } catch (error) {
+      throw coded('ROLLED_BACK', 'The transaction was rolled back', error);
+    }
+    await this.#scope.sent();
+  }
+
+  async #prepareStore(): Promise<void> {
+    try {
+      await this.#store.prepare(this.xid);
+    } catch (error) {
+      this.unfinished = hasCode(error, 'IO_FAILED') || hasCode(error, 'DISCONNECTED') || hasCode(error, 'IN_DOUBT');
+      if (this.unfinished && this.#members.twoPhase) {
+        for (const branch of this.#branches) branch.abandon?.();
+        throw this.#inDoubt('the store did not confirm the decision', error);
+      }
+      await this.#rollBackDatabases();
+      throw error;
+    }
+  }
+
+  async #commitDatabases(): Promise<void> {
+    try {
+      await allDone(this.#branches.map((branch) => branch.commit()));
+    } catch (error) {
+      if (this.#members.twoPhase || !hasCode(error, 'ROLLED_BACK')) {
+        throw this.#inDoubt('the database did not confirm its commit', error);
+      }
+      await this.#xa.rollback(this.xid, { reason: describeThrown(error) }).catch(() => (this.unfinished = true));
+      throw error;
+    }
+  }
+
+  async #commitStore(): Promise<void> {
+    try {
+      await this.#xa.commit(this.xid);
+    } catch (error) {
+      throw this.#inDoubt('the database has committed, but the store did not confirm', error);
+    }
+  }
+
+  #rollBackDatabases(): Promise<void> {
+    this.#scope.end();
+    this.#rollingBack ??= allDone(this.#branches.map((branch) => branch.rollback())).catch(() => {
+      this.unfinished = true;
+    });
+    return this.#rollingBack;
+  }
+
+  #inDoubt(why: string, cause: unknown): SpoolError {
+    this.unfinished = true;
+    return because(
+      'IN_DOUBT',
+      `Transaction ${this.xid} is in doubt. Do not repeat it: recovery will settle it. Cause: ${why}`,
+      cause,
+    );
+  }
+}

@@ -1,0 +1,24 @@
+import { describeThrown, SpoolError, type ErrorCode } from '../model/errors.js';
+
+/** An error that says what happened, followed by the words of its cause. */
+export function because(code: ErrorCode, what: string, cause: unknown): SpoolError {
+  return new SpoolError(code, `${what}: ${describeThrown(cause)}`, { cause });
+}
+
+/** The same, unless `cause` is already one of ours. */
+export function coded(code: ErrorCode, what: string, cause: unknown): SpoolError {
+  return cause instanceof SpoolError ? cause : because(code, what, cause);
+}
+
+/** A driver's own code: an SQLSTATE, or the name of an SQLite result. */
+export function driverCode(error: unknown): unknown {
+  return (error as { code?: unknown } | undefined)?.code;
+}
+
+/** Unlike Promise.all, this rejects only when nothing is still under way. */
+export async function allDone(work: readonly Promise<void>[]): Promise<void> {
+  if (work.length === 1) return work[0];
+  for (const result of await Promise.allSettled(work)) {
+    if (result.status === 'rejected') throw result.reason;
+  }
+}

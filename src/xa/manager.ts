@@ -1,0 +1,207 @@
+import type { Connection, Listener, ListenOptions, Message, Transaction } from '../client/types.js';
+import { checkInteger, checkOptions, invalid } from '../model/checks.js';
+import type { Target } from '../model/destination.js';
+import { ignore, SpoolError } from '../model/errors.js';
+import type { Wait } from '../model/options.js';
+import { Attempt, type Work } from './attempt.js';
+import { because } from './failures.js';
+import { checkResources, Members } from './members.js';
+import { bindDatabases, claimName, reportInherited, unbindDatabases, type Claim } from './ownership.js';
+import { reconcile } from './reconcile.js';
+import { Recovery } from './recovery.js';
+import type { Handles, Resource } from './resource.js';
+import type { GlobalTransaction, StoreBranch } from './scope.js';
+import { checkSignal, checkWait, MAX_TIMER_MS, whenOver } from './wait.js';
+import { checkManagerName, Xids } from './xid.js';
+
+export interface ManagerOptions {
+  /** Default 'default'. A name has one live manager on a store, which settles what earlier ones left. */
+  name?: string;
+  /** How often markers are deleted, and late PREPAREs looked for. Default 1,000 ms. */
+  recoveryInterval?: number;
+  /** Ends the wait of `open` for a database session that is still committing. */
+  signal?: AbortSignal;
+}
+
+export type Resources = Record<string, Resource>;
+
+const OPTIONS = new Set(['name', 'recoveryInterval', 'signal']);
+const DEFAULT_NAME = 'default';
+
+/** Commits messages and database updates together, or not at all. */
+export class TransactionManager<R extends Resources = Resources> implements AsyncDisposable {
+  readonly name: string;
+  readonly #connection: Connection;
+  readonly #claim: Claim;
+  readonly #members: Members;
+  readonly #xids: Xids;
+  readonly #recovery: Recovery;
+  readonly #listeners = new Set<Promise<Listener>>();
+  readonly #runs = new Set<AbortController>();
+  readonly #performing = new Set<Promise<unknown>>();
+  #closing: Promise<void> | undefined;
+
+  private constructor(connection: Connection, name: string, claim: Claim, members: Members, interval: number) {
+    this.name = name;
+    this.#connection = connection;
+    this.#claim = claim;
+    this.#members = members;
+    this.#xids = new Xids(connection.storeId, name);
+    this.#recovery = new Recovery(() => reconcile(connection.xa, members.participants, this.#xids), {
+      interval,
+      always: members.twoPhase,
+      warn: warner(connection),
+    });
+  }
+
+  /** Resolves once all that earlier managers of this name left in doubt is settled. */
+  static async open<R extends Resources>(
+    connection: Connection,
+    resources: R,
+    options: ManagerOptions = {},
+  ): Promise<TransactionManager<R>> {
+    checkConnection(connection);
+    checkResources(resources);
+    checkOptions("a transaction manager's options", options, OPTIONS);
+    const { name = DEFAULT_NAME, recoveryInterval = 1000, signal } = options;
+    checkManagerName(name);
+    checkInteger('recoveryInterval', recoveryInterval, 1, MAX_TIMER_MS);
+    checkSignal(signal);
+
+    const claim = await claimName(connection, name);
+    let members: Members | undefined;
+    try {
+      members = await Members.open(resources, warner(connection));
+      await bindDatabases(connection, name, members.identity);
+      await reportInherited(connection, name, warner(connection));
+      const manager = new TransactionManager<R>(connection, name, claim, members, recoveryInterval);
+      await manager.#recovery.start(signal);
+      return manager;
+    } catch (error) {
+      members?.close();
+      await claim.release().catch(ignore);
+      throw error;
+    }
+  }
+
+  /** Lets the next manager of this name use other databases. Requires: none is open, and nothing of it is in doubt. */
+  static async forget(connection: Connection, name: string = DEFAULT_NAME): Promise<void> {
+    checkConnection(connection);
+    checkManagerName(name);
+    await unbindDatabases(connection, name);
+  }
+
+  /** Commits what `handler` sends and writes, and resolves with its result. Only IN_DOUBT leaves the outcome open. */
+  async run<T>(
+    handler: (tx: GlobalTransaction, handles: Handles<R>) => T | PromiseLike<T>,
+    wait: Wait = {},
+  ): Promise<T> {
+    this.#checkUsable(handler);
+    checkWait('run', wait);
+    const session = this.#connection.createSession('transacted');
+    const controller = new AbortController();
+    const stopWaiting = whenOver('The transaction', wait, (reason) => controller.abort(reason));
+    this.#runs.add(controller);
+    try {
+      return await this.#perform(this.#attempt(session, controller.signal), handler as Work<T>);
+    } finally {
+      this.#runs.delete(controller);
+      stopWaiting();
+      await session.close().catch(ignore);
+    }
+  }
+
+  /** As `connection.listen`, with the handler's database work in the same transaction as the ack and the sends. */
+  async listen<Body>(
+    from: Target,
+    handler: (message: Message<Body>, tx: GlobalTransaction, handles: Handles<R>) => unknown,
+    options?: ListenOptions,
+  ): Promise<Listener> {
+    this.#checkUsable(handler);
+    const starting = this.#connection.listen<Body>(
+      from,
+      (message, tx) => this.#handle(tx, (scope, handles) => handler(message, scope, handles as Handles<R>)),
+      options,
+    );
+    this.#listeners.add(starting);
+    const leave = (): boolean => this.#listeners.delete(starting);
+    starting.catch(leave);
+    const listener = await starting;
+    const close = (wait?: Wait): Promise<void> => listener.close(wait).then(() => void leave());
+    return { close, [Symbol.asyncDispose]: () => close() };
+  }
+
+  /**
+   * Closes its listeners, lets running transactions finish, and frees the name. When `wait` runs out, handlers are
+   * aborted and rolled back. The connection and the databases stay open.
+   */
+  async close(wait: Wait = {}): Promise<void> {
+    checkWait('close', wait);
+    const stopWaiting = whenOver('Closing the transaction manager', wait, (reason) => {
+      for (const run of this.#runs) run.abort(reason);
+    });
+    const listeners = [...this.#listeners].map(async (listener) => (await listener).close(wait));
+    const listenersClosed = Promise.allSettled(listeners);
+    this.#closing ??= listenersClosed.then(() => this.#shutDown());
+    await this.#closing.finally(stopWaiting);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #shutDown(): Promise<void> {
+    await Promise.allSettled(this.#performing);
+    await this.#recovery.stop();
+    this.#members.close();
+    await this.#claim.release();
+  }
+
+  async #handle(tx: Transaction, work: Work<unknown>): Promise<void> {
+    const attempt = this.#attempt(tx, tx.signal);
+    let handling: unknown;
+    try {
+      await this.#perform(attempt, (scope, handles) => (handling = work(scope, handles)));
+    } catch (error) {
+      // The message's group stays held for as long as a handler that timed out goes on.
+      await Promise.resolve(handling).catch(ignore);
+      if (attempt.started || tx.signal.aborted) throw error;
+      // BUSY pauses the listener and counts no delivery, so an outage does not dead-letter the queue.
+      throw because('BUSY', 'The listener is waiting for its database', error);
+    }
+  }
+
+  #attempt(store: StoreBranch, signal: AbortSignal): Attempt {
+    return new Attempt(this.#xids.issue(), this.#members, this.#connection.xa, store, signal);
+  }
+
+  #perform<T>(attempt: Attempt, work: Work<T>): Promise<T> {
+    const performing = attempt.perform(work).finally(() => {
+      this.#performing.delete(performing);
+      this.#xids.retire(attempt.xid);
+      if (attempt.unfinished) this.#recovery.soon();
+      else if (attempt.started) this.#recovery.later();
+    });
+    this.#performing.add(performing);
+    return performing;
+  }
+
+  #checkUsable(handler: unknown): void {
+    if (this.#closing) throw new SpoolError('CLOSED', 'The transaction manager is closed.');
+    if (typeof handler !== 'function') throw invalid('handler', 'a function', handler);
+  }
+}
+
+function checkConnection(connection: Connection): void {
+  if (typeof connection?.createSession !== 'function') {
+    throw invalid('connection', 'the result of `await connect(url)`', connection);
+  }
+  if (!connection.capabilities.prepare) {
+    throw new SpoolError('UNSUPPORTED', 'Global transactions need a provider that can prepare, and this one cannot.');
+  }
+}
+
+/** On the next tick, so that a listener that throws cannot derail a commit or recovery. */
+function warner(connection: Connection): (warning: Error) => void {
+  return (warning) => process.nextTick(() => connection.emit('warning', warning));
+}

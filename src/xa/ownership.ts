@@ -1,0 +1,64 @@
+import type { Connection } from '../client/types.js';
+import { hasCode, show, SpoolError } from '../model/errors.js';
+import type { Warn } from './resource.js';
+import { ownerOf } from './xid.js';
+
+export type Claim = Awaited<ReturnType<Connection['claim']>>;
+
+const keyOf = (name: string): string => `xa:${name}`;
+
+/** Two managers of one name would each take the other's transactions for those of a dead process. */
+export async function claimName(connection: Connection, name: string): Promise<Claim> {
+  try {
+    return await connection.claim(keyOf(name));
+  } catch (error) {
+    if (!hasCode(error, 'CONFLICT')) throw error;
+    const message = `A transaction manager named ${show(name)} is open on this store. Close it, or use another { name }.`;
+    throw new SpoolError('CONFLICT', message, { cause: error });
+  }
+}
+
+/** Another database knows nothing of this manager's transactions, and recovery would read that as an answer. */
+export async function bindDatabases(connection: Connection, name: string, identity: string): Promise<void> {
+  const before = await connection.xa.remember(keyOf(name), identity);
+  if (before === identity) return;
+  throw new SpoolError(
+    'CONFLICT',
+    `Transaction manager ${show(name)} used a different database before: ${before}, and not ${identity}. ` +
+      'If the change is meant, run `spoolmq xa STORE forget NAME` first.',
+  );
+}
+
+export async function unbindDatabases(connection: Connection, name: string): Promise<void> {
+  const claim = await claimName(connection, name);
+  try {
+    const inDoubt = (await preparedUnder(connection, name)).filter(({ own }) => own);
+    if (inDoubt.length > 0) {
+      throw new SpoolError(
+        'ILLEGAL_STATE',
+        `Transaction manager ${show(name)} has ${inDoubt.length} in doubt, such as ${inDoubt[0].xid}. ` +
+          'Open it on its database first, or settle them by hand.',
+      );
+    }
+    await connection.xa.forget(keyOf(name));
+  } finally {
+    await claim.release();
+  }
+}
+
+/** A backup or a repaired copy has a new id. The original may have settled these since, and deleted the evidence. */
+export async function reportInherited(connection: Connection, name: string, warn: Warn): Promise<void> {
+  for (const { xid, own } of await preparedUnder(connection, name)) {
+    if (own) continue;
+    warn(
+      new SpoolError('IN_DOUBT', `${xid} came from the store that this is a copy of. Settle it with \`spoolmq xa\`.`),
+    );
+  }
+}
+
+async function preparedUnder(connection: Connection, name: string): Promise<{ xid: string; own: boolean }[]> {
+  return (await connection.xa.recover()).flatMap((xid) => {
+    const owner = ownerOf(xid);
+    return owner?.name === name ? [{ xid, own: owner.storeId === connection.storeId }] : [];
+  });
+}

@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore } from '../../model/errors.js';
+import { because } from '../failures.js';
+import { fromServer, type PgClient, type PgPool, type PgResult } from './driver.js';
+
+const POOL_PATIENCE_MS = 250;
+
+type ClientClass = new (options: unknown) => PgClient & { connect(): Promise<unknown>; end(): Promise<void> };
+
+/** A connection, for as long as one transaction or one step of recovery needs it. */
+export class Lease {
+  readonly client: PgClient;
+  readonly #release: (destroy: boolean) => void;
+
+  private constructor(client: PgClient, release: (destroy: boolean) => void) {
+    this.client = client;
+    this.#release = release;
+    // A pool does not listen to a client that it has lent, and an unheard error would end the process.
+    client.on('error', ignore);
+  }
+
+  static async from(pool: PgPool): Promise<Lease> {
+    const client = await reach(() => pool.connect());
+    return new Lease(client, (destroy) => {
+      client.release(destroy);
+      if (!destroy) client.off('error', ignore);
+    });
+  }
+
+  /**
+   * Connects beside the pool if the pool stays full. Every one of its connections may be waiting for a
+   * lock that only recovery can release.
+   */
+  static async urgent(pool: PgPool): Promise<Lease> {
+    const { totalCount = 0, idleCount = 0, waitingCount = 0, options } = pool;
+    const { Client } = pool as { Client?: ClientClass };
+    if (!Client || totalCount - idleCount + waitingCount < (options?.max ?? Infinity)) return Lease.from(pool);
+    const queued = Lease.from(pool).catch(() => undefined);
+    const pooled = await Promise.race([queued, sleep(POOL_PATIENCE_MS)]);
+    if (pooled) return pooled;
+    void queued.then((late) => late?.release());
+    const client = new Client(options);
+    const lease = new Lease(client, () => void client.end().catch(ignore));
+    await reach(() => client.connect());
+    return lease;
+  }
+
+  /** Resolves with the result of the last statement. */
+  async query(sql: string, values?: unknown[]): Promise<PgResult> {
+    const result = await this.client.query(sql, values);
+    return Array.isArray(result) ? result[result.length - 1] : result;
+  }
+
+  literal(text: string): string {
+    return this.client.escapeLiteral(text);
+  }
+
+  /** Whether `error` was the server's whole answer: it refused the statement, and the session lives on. */
+  async refused(error: unknown): Promise<boolean> {
+    if (!fromServer(error)) return false;
+    return this.query('ROLLBACK').then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Runs `work` and ends the lease. A connection whose state is unknown never goes back into the pool. */
+  async finish<T>(work: (lease: Lease) => Promise<T>): Promise<T> {
+    let result: T;
+    try {
+      result = await work(this);
+    } catch (error) {
+      this.destroy();
+      throw error;
+    }
+    this.release();
+    return result;
+  }
+
+  release(): void {
+    this.#release(false);
+  }
+
+  destroy(): void {
+    this.#release(true);
+  }
+}
+
+async function reach<T>(connect: () => Promise<T>): Promise<T> {
+  try {
+    return await connect();
+  } catch (error) {
+    throw because('DISCONNECTED', 'There is no connection to PostgreSQL', error);
+  }
+}

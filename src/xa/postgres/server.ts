@@ -1,0 +1,71 @@
+import { SpoolError } from '../../model/errors.js';
+import type { Warn } from '../resource.js';
+import type { PgPool } from './driver.js';
+import { Lease } from './lease.js';
+
+/** All as text, which no type parser of the application's is likely to change. */
+export interface Facts {
+  readonly database: string;
+  readonly standby: string;
+  readonly fsync: string;
+  readonly synchronous_commit: string;
+  readonly max_prepared_transactions: string;
+}
+
+const FACTS = `
+  SELECT (SELECT system_identifier FROM pg_control_system()) || '/' || oid AS database,
+         pg_is_in_recovery()::text AS standby,
+         current_setting('fsync') AS fsync,
+         current_setting('synchronous_commit') AS synchronous_commit,
+         current_setting('max_prepared_transactions') AS max_prepared_transactions
+  FROM pg_database WHERE datname = current_database()`;
+
+/** The database behind a pool. */
+export class Server {
+  readonly pool: PgPool;
+  readonly facts: Facts;
+
+  private constructor(pool: PgPool, facts: Facts) {
+    this.pool = pool;
+    this.facts = facts;
+  }
+
+  static async reach(pool: PgPool, warn: Warn): Promise<Server> {
+    const facts = await (await Lease.urgent(pool)).finish(readFacts);
+    if (facts.fsync === 'off') {
+      warn(new Error('PostgreSQL runs with fsync = off, so a power cut there can lose rows whose messages were sent.'));
+    }
+    return new Server(pool, facts);
+  }
+
+  /** Runs a step of recovery, on the same database as before: an address can come to lead to another. */
+  async recover<T>(step: (lease: Lease) => Promise<T>): Promise<T> {
+    const lease = await Lease.urgent(this.pool);
+    return lease.finish(async () => {
+      const { database } = await readFacts(lease);
+      if (database === this.facts.database) return step(lease);
+      throw new SpoolError(
+        'CONFLICT',
+        `The pool led to PostgreSQL database ${this.facts.database}, and now to ${database}.`,
+      );
+    });
+  }
+
+  /** Hears of idle connections that break, which would otherwise end the process. Returns the way to stop. */
+  watch(warn: Warn): () => void {
+    const listener = (error: Error): void => warn(error);
+    this.pool.on?.('error', listener);
+    return () => void this.pool.off?.('error', listener);
+  }
+}
+
+async function readFacts(lease: Lease): Promise<Facts> {
+  const facts = (await lease.query(FACTS)).rows[0] as Facts;
+  if (facts.standby === 'true') {
+    throw new SpoolError(
+      'UNSUPPORTED',
+      'The pool leads to a PostgreSQL standby. Global transactions need the primary.',
+    );
+  }
+  return facts;
+}

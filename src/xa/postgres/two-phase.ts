@@ -1,0 +1,82 @@
+import { SpoolError } from '../../model/errors.js';
+import { because, driverCode } from '../failures.js';
+import type { Branch, Outcome, TwoPhaseParticipant, Warn } from '../resource.js';
+import type { PostgresHandle } from './driver.js';
+import type { Lease } from './lease.js';
+import type { Server } from './server.js';
+import { Work } from './work.js';
+
+/** The view lists the whole server, and a branch can be settled only from its own database. */
+const LIST = `SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)`;
+
+const NO_SUCH_BRANCH = '42704';
+const BRANCH_IS_BUSY = '55000';
+
+export function openTwoPhase(server: Server, warn: Warn): TwoPhaseParticipant<PostgresHandle> {
+  if (server.facts.max_prepared_transactions === '0') {
+    throw new SpoolError(
+      'UNSUPPORTED',
+      'PostgreSQL has max_prepared_transactions = 0. Raise it to at least the size of the pool and restart the ' +
+        'server, or leave out { twoPhase: true }, which a single database does not need.',
+    );
+  }
+  return {
+    twoPhase: true,
+    identity: `postgres-two-phase:${server.facts.database}`,
+    begin: async (id) => branch(await Work.begin(server.pool), id),
+    list: (prefix) =>
+      server.recover(async (lease) =>
+        (await lease.query(LIST, [prefix])).rows.map((row) => (row as { gid: string }).gid),
+      ),
+    settle: (id, outcome) =>
+      server.recover(async (lease) => {
+        try {
+          await settle(lease, id, outcome);
+        } catch (error) {
+          if (driverCode(error) === BRANCH_IS_BUSY) throw because('BUSY', 'Waiting for another session', error);
+          if (driverCode(error) !== NO_SUCH_BRANCH) throw error;
+        }
+      }),
+    close: server.watch(warn),
+  };
+}
+
+/** It keeps its connection to the end: the pool's others may all be waiting for the locks that it holds. */
+function branch(work: Work, id: string): Branch<PostgresHandle> {
+  const { lease } = work;
+  let state: 'open' | 'prepared' | 'unknown' = 'open';
+  return {
+    handle: work.handle,
+    async prepare() {
+      await work.finish();
+      let command: string;
+      try {
+        ({ command } = await lease.query(`PREPARE TRANSACTION ${lease.literal(id)}`));
+      } catch (error) {
+        if (!(await lease.refused(error))) state = 'unknown';
+        if (!isOutOfSlots(error)) throw error;
+        throw because('BUSY', "The transaction was rolled back. Raise PostgreSQL's max_prepared_transactions", error);
+      }
+      // PREPARE raises no error in a transaction that has failed.
+      if (command !== 'PREPARE') throw new SpoolError('ROLLED_BACK', 'PostgreSQL answered PREPARE by rolling back.');
+      state = 'prepared';
+    },
+    commit: () => lease.finish(() => settle(lease, id, 'commit')),
+    async rollback() {
+      if (state === 'open') return work.rollback();
+      if (state === 'prepared') return lease.finish(() => settle(lease, id, 'rollback'));
+      lease.destroy();
+      throw new SpoolError('DISCONNECTED', `The connection was cut while ${id} was being prepared.`);
+    },
+    abandon: () => lease.release(),
+  };
+}
+
+async function settle(lease: Lease, id: string, outcome: Outcome): Promise<void> {
+  await lease.query(`${outcome.toUpperCase()} PREPARED ${lease.literal(id)}`);
+}
+
+/** The code alone stands for any lack of memory. */
+function isOutOfSlots(error: unknown): boolean {
+  return driverCode(error) === '53200' && (error as { routine?: string }).routine === 'MarkAsPreparing';
+}

@@ -1,0 +1,43 @@
+import type { Transaction } from '../client/types.js';
+import { SpoolError } from '../model/errors.js';
+
+/** A handler's way to send. The manager prepares and commits. */
+export type GlobalTransaction = Pick<Transaction, 'send' | 'sendBatch' | 'signal'>;
+
+/** The store's part in a global transaction: a listener's transaction, or a transacted session. */
+export type StoreBranch = Pick<Transaction, 'send' | 'sendBatch' | 'prepare'>;
+
+/** Lends the store's branch to a handler, and remembers how its sends went, awaited or not. */
+export class Scope {
+  readonly tx: GlobalTransaction;
+  readonly #sends: Promise<unknown>[] = [];
+  #failure: { error: unknown } | undefined;
+  #ended = false;
+
+  constructor(store: StoreBranch, signal: AbortSignal) {
+    this.tx = {
+      send: (to, body, options) => this.#track(() => store.send(to, body, options)),
+      sendBatch: (to, messages) => this.#track(() => store.sendBatch(to, messages)),
+      signal,
+    };
+  }
+
+  end(): void {
+    this.#ended = true;
+  }
+
+  /** Rejects as the first send to fail did. */
+  async sent(): Promise<void> {
+    await Promise.all(this.#sends);
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  #track<T>(send: () => Promise<T>): Promise<T> {
+    if (this.#ended) {
+      return Promise.reject(new SpoolError('ILLEGAL_STATE', "This transaction's handler has ended or timed out."));
+    }
+    const result = send();
+    this.#sends.push(result.catch((error: unknown) => (this.#failure ??= { error })));
+    return result;
+  }
+}

@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { invalid } from '../../model/checks.js';
+import { SpoolError } from '../../model/errors.js';
+import type { Branch, MarkerParticipant, Resource } from '../resource.js';
+import type { SqliteDatabase } from './driver.js';
+import { Loan } from './handle.js';
+import { Turn } from './turn.js';
+
+const TABLE = 'main.spoolmq_commits';
+/** The one row that is no marker names the database. It shares their table, so that it is lost if they are. */
+const IDENTITY_PREFIX = 'sqlite:';
+
+/** An SQLite database, through a `better-sqlite3` connection that stays the application's to close. */
+export function sqlite<Database extends SqliteDatabase>(database: Database): Resource<Database> {
+  if (typeof database?.prepare !== 'function' || typeof database.pragma !== 'function') {
+    throw invalid('The argument of sqlite()', 'a better-sqlite3 Database', database);
+  }
+  return { open: () => open(database) };
+}
+
+async function open<Database extends SqliteDatabase>(database: Database): Promise<MarkerParticipant<Database>> {
+  if (database.readonly) throw new SpoolError('UNSUPPORTED', 'The SQLite database was opened with { readonly: true }.');
+  const [{ file }] = database.pragma('database_list') as { file: string }[];
+
+  const transact = async <T>(work: () => T): Promise<T> => {
+    const turn = await Turn.take(database, file);
+    let result: T;
+    try {
+      result = work();
+    } catch (error) {
+      turn.rollback();
+      throw error;
+    }
+    turn.commit();
+    return result;
+  };
+
+  const { markers, identity } = await transact(() => {
+    const markers = openMarkers(database);
+    const [identity = IDENTITY_PREFIX + randomUUID()] = markers.list(IDENTITY_PREFIX);
+    markers.rewrite(identity);
+    return { markers, identity };
+  });
+
+  return {
+    twoPhase: false,
+    identity,
+    begin: async (id) => branch(database, await Turn.take(database, file), () => markers.insert(id)),
+    list: (prefix) => transact(() => markers.list(prefix)),
+    outcome: (id) =>
+      transact(() => {
+        // A commit that was cut off before its sync can be read, yet a power cut would undo it. This write syncs it.
+        markers.rewrite(identity);
+        return markers.list(id).includes(id) ? 'commit' : 'rollback';
+      }),
+    forget: (ids) => transact(() => ids.forEach(markers.remove)),
+  };
+}
+
+interface Markers {
+  readonly insert: (id: string) => void;
+  readonly remove: (id: string) => void;
+  readonly rewrite: (id: string) => void;
+  readonly list: (prefix: string) => string[];
+}
+
+function openMarkers(database: SqliteDatabase): Markers {
+  database.exec(`CREATE TABLE IF NOT EXISTS ${TABLE} (id TEXT PRIMARY KEY) WITHOUT ROWID`);
+  const insert = database.prepare(`INSERT INTO ${TABLE} VALUES (?)`);
+  const remove = database.prepare(`DELETE FROM ${TABLE} WHERE id = ?`);
+  const range = database.prepare(`SELECT id FROM ${TABLE} WHERE id >= ? AND id < ?`).pluck();
+  return {
+    insert: (id) => void insert.run(id),
+    remove: (id) => void remove.run(id),
+    rewrite(id) {
+      remove.run(id);
+      insert.run(id);
+    },
+    // Ids are printable ASCII, all of which sorts before DEL.
+    list: (prefix) => range.all(prefix, `${prefix}\x7f`) as string[],
+  };
+}
+
+function branch<Database extends SqliteDatabase>(
+  database: Database,
+  turn: Turn,
+  writeMarker: () => void,
+): Branch<Database> {
+  const loan = new Loan(database);
+  try {
+    // It goes with the transaction, so its absence betrays one that was ended and begun anew behind the handle.
+    database.exec('SAVEPOINT spoolmq');
+  } catch (error) {
+    turn.rollback();
+    throw error;
+  }
+  return {
+    handle: loan.handle,
+    async prepare() {
+      loan.close();
+      loan.checkIntact();
+      database.exec('RELEASE spoolmq');
+      writeMarker();
+    },
+    commit: async () => turn.commit(),
+    async rollback() {
+      loan.close();
+      turn.rollback();
+    },
+  };
+}

@@ -1,0 +1,37 @@
+import { InvalidArgumentError } from 'commander';
+import { expect, test } from 'vitest';
+import { destination, duration, fsyncPolicy, integer, size } from '../../src/cli/parsers.js';
+
+test.each([
+  [duration, '250', 250],
+  [duration, '250ms', 250],
+  [duration, '1.5s', 1500],
+  [duration, '5m', 300_000],
+  [duration, '2h', 7_200_000],
+  [duration, '7d', 604_800_000],
+  [duration, '0', 0],
+  [size, '512', 512],
+  [size, '512B', 512],
+  [size, '64k', 65_536],
+  [size, '1.5MB', 1_572_864],
+  [size, '1GB', 2 ** 30],
+  [size, '1 GiB', 2 ** 30],
+  [fsyncPolicy, 'never', 'never'],
+  [fsyncPolicy, '1s', { interval: 1000 }],
+  [destination, 'a.b', { kind: 'queue', name: 'a.b' }],
+  [destination, 'topic:a', { kind: 'topic', name: 'a' }],
+  [destination, 'queue:topic:a', { kind: 'queue', name: 'topic:a' }],
+  [integer(0, 9), '9', 9],
+])('%o reads %j', (parse, text, value) => {
+  expect(parse(text)).toEqual(value);
+});
+
+test.each([
+  ['duration', duration, ['', 'soon', '-5s', '5x', '1m30s', '1e3', '99999y']],
+  ['size', size, ['', '0', '-1', '1XB', '1,000', 'GB', '10 apples', '99999TB']],
+  ['fsync policy', fsyncPolicy, ['', 'sometimes']],
+  ['destination', destination, ['', 'topic:', 'x'.repeat(256)]],
+  ['integer', integer(0, 9), ['', '10', '-1', '1.5', '3x', '0x3', ' 3']],
+])('refuses a wrong %s', (_, parse, texts) => {
+  for (const text of texts) expect(() => parse(text), text).toThrow(InvalidArgumentError);
+});

@@ -1,0 +1,164 @@
+import { execFile, execFileSync, spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import pg from 'pg';
+
+const run = promisify(execFile);
+const DEBIAN_VERSIONS = '/usr/lib/postgresql';
+const CONDA_PREFIX = join(import.meta.dirname, '../../node_modules/.cache/postgresql');
+const START_TIMEOUT_MS = 60_000;
+
+/** A private PostgreSQL server on loopback, in a temporary directory. */
+export class PostgresServer {
+  readonly port: number;
+  readonly #bin: string;
+  readonly #directory: string;
+  readonly #settings: Record<string, string | number>;
+  #process: ChildProcess | undefined;
+  #databases = 0;
+
+  private constructor(bin: string, directory: string, port: number, settings: Record<string, string | number>) {
+    this.#bin = bin;
+    this.#directory = directory;
+    this.port = port;
+    this.#settings = settings;
+  }
+
+  /** Installs PostgreSQL if it is missing. All but `settings` are as it ships. */
+  static async start(settings: Record<string, string | number> = {}): Promise<PostgresServer> {
+    const bin = findPrograms() ?? (await install());
+    const directory = fs.mkdtempSync(join(tmpdir(), 'spoolmq-postgres-'));
+    const server = new PostgresServer(bin, directory, await freePort(), settings);
+    try {
+      const user = serverUser();
+      if (user) fs.chownSync(directory, user.uid, user.gid);
+      const options = ['-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--no-locale', '--no-sync'];
+      await run(join(bin, 'initdb'), ['-D', directory, ...options], { ...user, cwd: directory });
+      await server.resume();
+    } catch (error) {
+      await server.stop();
+      throw error;
+    }
+    return server;
+  }
+
+  /** The options of a `pg.Pool` or `pg.Client`. */
+  config(database = 'postgres') {
+    return { host: '127.0.0.1', port: this.port, user: 'postgres', database };
+  }
+
+  /** Runs SQL on a connection of its own, and resolves with the rows of its last statement. */
+  async query(database: string, sql: string): Promise<any[]> {
+    const client = new pg.Client(this.config(database)).on('error', () => {});
+    await client.connect();
+    try {
+      return [await client.query(sql)].flat().at(-1)!.rows;
+    } finally {
+      await client.end();
+    }
+  }
+
+  async createDatabase(schema?: string): Promise<string> {
+    const database = `test_${++this.#databases}`;
+    await this.query('postgres', `create database ${database}`);
+    if (schema) await this.query(database, schema);
+    return database;
+  }
+
+  /** Ends the server with no checkpoint. It loses what it had not written, and must recover from its log. */
+  async crash(): Promise<void> {
+    const server = this.#process;
+    this.#process = undefined;
+    if (!server || server.exitCode !== null || server.signalCode !== null) return;
+    server.kill('SIGQUIT');
+    await once(server, 'exit');
+  }
+
+  /** Starts the server again, on the same port, unless it is running. */
+  async resume(): Promise<void> {
+    if (this.#process) return;
+    const settings = { listen_addresses: '127.0.0.1', port: this.port, unix_socket_directories: '', ...this.#settings };
+    const options = Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
+    const logFile = join(this.#directory, 'server.log');
+    const log = fs.openSync(logFile, 'w');
+    const server = spawn(join(this.#bin, 'postgres'), ['-D', this.#directory, ...options], {
+      ...serverUser(),
+      cwd: this.#directory,
+      stdio: ['ignore', log, log],
+    });
+    fs.closeSync(log);
+    this.#process = server;
+    const kill = () => server.kill('SIGQUIT');
+    process.once('exit', kill);
+    server.once('exit', () => process.off('exit', kill));
+
+    // The log, and not an answer on the port, shows that it is this server that listens there.
+    for (const deadline = performance.now() + START_TIMEOUT_MS; ; await sleep(20)) {
+      const text = fs.readFileSync(logFile, 'utf8');
+      if (text.includes('ready to accept connections')) return;
+      if (server.exitCode !== null || performance.now() > deadline)
+        throw new Error(`PostgreSQL did not start:\n${text}`);
+    }
+  }
+
+  async stop(): Promise<void> {
+    await this.crash();
+    fs.rmSync(this.#directory, { recursive: true, force: true });
+  }
+}
+
+function findPrograms(): string | undefined {
+  const versions = fs.existsSync(DEBIAN_VERSIONS) ? fs.readdirSync(DEBIAN_VERSIONS) : [];
+  const directories = [
+    ...(process.env.PATH ?? '').split(delimiter),
+    ...versions.map((version) => join(DEBIAN_VERSIONS, version, 'bin')),
+    join(CONDA_PREFIX, 'bin'),
+  ];
+  const server = directories.map((directory) => join(directory, 'postgres')).find((file) => fs.existsSync(file));
+  return server && dirname(fs.realpathSync(server));
+}
+
+async function install(): Promise<string> {
+  const options = { maxBuffer: Infinity, env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
+  try {
+    if (process.getuid?.() === 0) {
+      // Test files run side by side, and apt refuses to.
+      const apt = ['/var/lock/spoolmq-apt', 'apt-get', '-y', '-o', 'DPkg::Lock::Timeout=600'];
+      await run('flock', [...apt, 'update'], options);
+      await run('flock', [...apt, 'install', '--no-install-recommends', 'postgresql'], options);
+    } else {
+      await run('micromamba', ['create', '-y', '-p', CONDA_PREFIX, '-c', 'conda-forge', 'postgresql'], options);
+    }
+  } catch (cause) {
+    if (!findPrograms()) throw new Error('Install PostgreSQL, so that `postgres` is on the PATH.', { cause });
+  }
+  return findPrograms()!;
+}
+
+/** PostgreSQL refuses to run as root. */
+function serverUser(): { uid: number; gid: number } | undefined {
+  if (process.getuid?.() !== 0) return undefined;
+  const id = (flag: string) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
+  return { uid: id('-u'), gid: id('-g') };
+}
+
+/** Below the range of outgoing connections, one of which could take the port while the server is down. */
+async function freePort(): Promise<number> {
+  for (;;) {
+    const probe = createServer().listen(10_000 + Math.floor(Math.random() * 15_000), '127.0.0.1');
+    try {
+      await once(probe, 'listening');
+    } catch (error: any) {
+      if (error.code === 'EADDRINUSE') continue;
+      throw error;
+    }
+    const { port } = probe.address() as AddressInfo;
+    await once(probe.close(), 'close');
+    return port;
+  }
+}

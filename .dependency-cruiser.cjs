@@ -7,9 +7,13 @@ const layers = {
   selector: [],
   broker: ['selector', 'store', 'platform'],
   client: ['platform'],
-  connect: ['client', 'broker', 'platform'],
-  xa: [],
-  cli: ['connect', 'xa', 'store', 'journal', 'platform'],
+  stomp: ['selector', 'platform'],
+  rabbitmq: ['selector', 'platform'],
+  connect: ['client', 'stomp', 'rabbitmq', 'broker', 'store', 'platform'],
+  xa: ['client'],
+  bridge: ['client', 'platform'],
+  console: ['client', 'platform'],
+  cli: ['console', 'bridge', 'connect', 'client', 'stomp', 'xa', 'store', 'journal', 'platform'],
 };
 
 module.exports = {

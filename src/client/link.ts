@@ -1,6 +1,6 @@
 import type { Target } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
-import { SpoolError, describeThrown } from '../model/errors.js';
+import { SpoolError, describeThrown, isError } from '../model/errors.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
 import type { Delivery, Provider, Release } from '../model/provider.js';
 import type { Clock, Timer } from '../platform/clock.js';
@@ -88,15 +88,6 @@ export class Link {
   end(reason: SpoolError): void {
     this.ended = reason;
     this.#keepAlive?.cancel();
-  }
-}
-
-function isError(thrown: unknown): thrown is Error {
-  try {
-    return thrown instanceof Error;
-  } catch {
-    // A revoked proxy throws even here.
-    return false;
   }
 }
 

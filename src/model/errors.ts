@@ -46,8 +46,17 @@ export class SpoolError extends Error {
 }
 SpoolError.prototype.name = 'SpoolError';
 
+/** Takes anything that can be thrown. A revoked proxy throws at `instanceof`. */
+export function isError(thrown: unknown): thrown is Error {
+  try {
+    return thrown instanceof Error;
+  } catch {
+    return false;
+  }
+}
+
 export function hasCode(error: unknown, code: ErrorCode): error is SpoolError {
-  return error instanceof SpoolError && error.code === code;
+  return isError(error) && error instanceof SpoolError && error.code === code;
 }
 
 /** Whether there was no room for now. It is no fault of the message at hand. */

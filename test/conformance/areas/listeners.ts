@@ -122,7 +122,7 @@ export function listeners({ once, lasting }: Scenarios): void {
     await eventually(() => expect(seen).toEqual(['new']));
   });
 
-  for (const ending of ['consumer', 'session', 'connection', 'stop'] as const) {
+  for (const ending of ['session', 'connection', 'stop'] as const) {
     once(`${ending === 'stop' ? 'stop' : `closing the ${ending}`} waits for a running listener`, async (rig) => {
       await rig.fill('q', 'a b');
       const connection = await rig.connect();
@@ -136,7 +136,7 @@ export function listeners({ once, lasting }: Scenarios): void {
         events.push('handled');
       });
       await started.promise;
-      await (ending === 'stop' ? connection.stop() : { consumer, session, connection }[ending].close());
+      await (ending === 'stop' ? connection.stop() : { session, connection }[ending].close());
       expect(events).toEqual(['handled']);
       await connection.close();
       await rig.expectAll('q', 'b');

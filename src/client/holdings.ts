@@ -49,12 +49,9 @@ export class Holdings implements Acknowledger {
   ack(delivery: Delivery): Promise<void> {
     if (this.isClosed) return Promise.reject(closed('session'));
     if (this.#link.ended !== undefined) return Promise.reject(this.#link.ended);
-    if (this.mode === 'client') return this.#held.size === 0 ? this.#write : this.acknowledge(this.takeAll());
-    if (this.#held.delete(delivery)) return this.acknowledge([delivery]);
-    if (!this.#handedBack.has(delivery)) return this.#write;
-    return Promise.reject(
-      new SpoolError('ILLEGAL_STATE', 'This message was handed back. Acknowledge it when it is delivered again.'),
-    );
+    if (this.mode === 'individual' && this.#held.delete(delivery)) return this.acknowledge([delivery]);
+    if (this.#handedBack.has(delivery)) return Promise.reject(handedBack());
+    return this.mode === 'client' && this.#held.size > 0 ? this.acknowledge(this.takeAll()) : this.#write;
   }
 
   async nack(delivery: Delivery, delay: number | undefined): Promise<void> {
@@ -63,7 +60,8 @@ export class Holdings implements Acknowledger {
     if (this.#held.delete(delivery)) {
       return this.release([delivery], { outcome: 'failed', delay, reason: 'The consumer refused it with nack' });
     }
-    if (!this.#handedBack.has(delivery)) throw new SpoolError('ILLEGAL_STATE', 'This message is acknowledged already.');
+    if (this.#handedBack.has(delivery)) throw handedBack();
+    throw new SpoolError('ILLEGAL_STATE', 'This message is acknowledged already.');
   }
 
   /** In the automatic modes: the application is done with the message, unless `failure` says otherwise. */
@@ -111,4 +109,8 @@ export class Holdings implements Acknowledger {
     for (const delivery of deliveries) this.#held.add(delivery);
     return DONE;
   }
+}
+
+function handedBack(): SpoolError {
+  return new SpoolError('ILLEGAL_STATE', 'This message was handed back. Settle it when it is delivered again.');
 }

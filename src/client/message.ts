@@ -21,7 +21,8 @@ export const NO_ACKNOWLEDGER: Acknowledger = {
     Promise.reject(
       new SpoolError(
         'ILLEGAL_STATE',
-        "nack needs a session in 'individual' or 'client' mode. In a handler, throw; in a transaction, roll back.",
+        "nack needs a session in 'individual' or 'client' mode, not 'auto', 'dups-ok' or 'transacted'. " +
+          'In a handler, throw; in a transaction, roll back.',
       ),
     ),
 };

@@ -97,7 +97,10 @@ export interface ListenOptions extends ConsumerOptions {
 }
 
 export interface Listener extends AsyncDisposable {
-  /** Waits for running handlers. After `timeout` it aborts them and hands their messages back. */
+  /**
+   * Waits for running handlers, so a handler may call it but must not await it. After `timeout` it aborts them and
+   * hands their messages back.
+   */
   close(options?: Wait): Promise<void>;
 }
 

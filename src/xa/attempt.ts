@@ -3,10 +3,17 @@ import { Deferred } from '../model/deferred.js';
 import { describeThrown, hasCode, ignore, type SpoolError } from '../model/errors.js';
 import { allDone, because, coded } from './failures.js';
 import type { Members } from './members.js';
-import type { Branch } from './resource.js';
+import type { Branch, Warn } from './resource.js';
 import { Scope, type GlobalTransaction, type StoreBranch } from './scope.js';
 
 export type Work<T> = (tx: GlobalTransaction, handles: Record<string, unknown>) => T | PromiseLike<T>;
+
+/** What all the transactions of a manager share. */
+export interface Parties {
+  readonly members: Members;
+  readonly xa: PreparedTransactions;
+  readonly warn: Warn;
+}
 
 /**
  * One global transaction. Both ways take the same four steps:
@@ -32,13 +39,13 @@ export class Attempt {
   #branches: Branch[] = [];
   #rollingBack: Promise<void> | undefined;
 
-  constructor(xid: string, members: Members, xa: PreparedTransactions, store: StoreBranch, signal: AbortSignal) {
+  constructor(xid: string, { members, xa, warn }: Parties, store: StoreBranch, signal: AbortSignal) {
     this.xid = xid;
     this.#members = members;
     this.#xa = xa;
     this.#store = store;
     this.#signal = signal;
-    this.#scope = new Scope(store, signal);
+    this.#scope = new Scope(store, signal, warn);
   }
 
   async perform<T>(work: Work<T>): Promise<T> {

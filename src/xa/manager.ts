@@ -3,7 +3,7 @@ import { checkInteger, checkOptions, invalid } from '../model/checks.js';
 import type { Target } from '../model/destination.js';
 import { ignore, SpoolError } from '../model/errors.js';
 import type { Wait } from '../model/options.js';
-import { Attempt, type Work } from './attempt.js';
+import { Attempt, type Parties, type Work } from './attempt.js';
 import { because } from './failures.js';
 import { checkResources, Members } from './members.js';
 import { bindDatabases, claimName, reportInherited, unbindDatabases, type Claim } from './ownership.js';
@@ -33,7 +33,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   readonly name: string;
   readonly #connection: Connection;
   readonly #claim: Claim;
-  readonly #members: Members;
+  readonly #parties: Parties;
   readonly #xids: Xids;
   readonly #recovery: Recovery;
   readonly #listeners = new Set<Promise<Listener>>();
@@ -45,12 +45,12 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     this.name = name;
     this.#connection = connection;
     this.#claim = claim;
-    this.#members = members;
+    this.#parties = { members, xa: connection.xa, warn: warner(connection) };
     this.#xids = new Xids(connection.storeId, name);
     this.#recovery = new Recovery(() => reconcile(connection.xa, members.participants, this.#xids), {
       interval,
       always: members.twoPhase,
-      warn: warner(connection),
+      warn: this.#parties.warn,
     });
   }
 
@@ -72,7 +72,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     let members: Members | undefined;
     try {
       members = await Members.open(resources, warner(connection));
-      await bindDatabases(connection, name, members.identity);
+      await bindDatabases(connection, name, members);
       await reportInherited(connection, name, warner(connection));
       const manager = new TransactionManager<R>(connection, name, claim, members, recoveryInterval);
       await manager.#recovery.start(signal);
@@ -144,6 +144,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     const listenersClosed = Promise.allSettled(listeners);
     this.#closing ??= listenersClosed.then(() => this.#shutDown());
     await this.#closing.finally(stopWaiting);
+    wait.signal?.throwIfAborted();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -153,7 +154,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   async #shutDown(): Promise<void> {
     await Promise.allSettled(this.#performing);
     await this.#recovery.stop();
-    this.#members.close();
+    this.#parties.members.close();
     await this.#claim.release();
   }
 
@@ -172,7 +173,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   }
 
   #attempt(store: StoreBranch, signal: AbortSignal): Attempt {
-    return new Attempt(this.#xids.issue(), this.#members, this.#connection.xa, store, signal);
+    return new Attempt(this.#xids.issue(), this.#parties, store, signal);
   }
 
   #perform<T>(attempt: Attempt, work: Work<T>): Promise<T> {

@@ -31,8 +31,8 @@ interface Member {
 export class Members {
   readonly participants: readonly Participant[];
   readonly twoPhase: boolean;
-  /** Independent of the resources' keys and order. */
-  readonly identity: string;
+  /** Their identities, whatever the resources' keys and order. */
+  readonly databases: readonly string[];
   readonly #members: readonly Member[];
   readonly #repeatsDatabase: boolean;
 
@@ -41,9 +41,8 @@ export class Members {
     this.#members = members.toSorted((a, b) => (a.participant.identity < b.participant.identity ? -1 : 1));
     this.participants = this.#members.map((member) => member.participant);
     this.twoPhase = this.participants.every((participant) => participant.twoPhase);
-    const identities = new Set(this.participants.map((participant) => participant.identity));
-    this.identity = [...identities].join(' ');
-    this.#repeatsDatabase = identities.size < members.length;
+    this.databases = [...new Set(this.participants.map((participant) => participant.identity))];
+    this.#repeatsDatabase = this.databases.length < members.length;
   }
 
   static async open(resources: Record<string, Resource>, warn: Warn): Promise<Members> {
@@ -72,7 +71,7 @@ export class Members {
   /** Begins a branch in every database, or in none. */
   async begin(xid: string): Promise<{ branches: Branch[]; handles: Record<string, unknown> }> {
     // Two members may share a pool, which transactions that each held one connection of it would drain.
-    const endTurn = this.#repeatsDatabase ? await takeTurn(this.identity) : ignore;
+    const endTurn = this.#repeatsDatabase ? await takeTurn(this.databases.join()) : ignore;
     const branches: Branch[] = [];
     const handles: Record<string, unknown> = {};
     try {

@@ -1,7 +1,8 @@
 import type { Connection } from '../client/types.js';
 import { hasCode, show, SpoolError } from '../model/errors.js';
+import type { Members } from './members.js';
 import type { Warn } from './resource.js';
-import { ownerOf } from './xid.js';
+import { ownerOf, prefixOf } from './xid.js';
 
 export type Claim = Awaited<ReturnType<Connection['claim']>>;
 
@@ -18,15 +19,46 @@ export async function claimName(connection: Connection, name: string): Promise<C
   }
 }
 
-/** Another database knows nothing of this manager's transactions, and recovery would read that as an answer. */
-export async function bindDatabases(connection: Connection, name: string, identity: string): Promise<void> {
-  const before = await connection.xa.remember(keyOf(name), identity);
-  if (before === identity) return;
-  throw new SpoolError(
-    'CONFLICT',
-    `Transaction manager ${show(name)} used a different database before: ${before}, and not ${identity}. ` +
-      'If the change is meant, run `spoolmq xa STORE forget NAME` first.',
-  );
+/** What recovery relies on, as the store remembers it for a manager's name. */
+interface Binding {
+  readonly databases: readonly string[];
+  readonly twoPhase: boolean;
+  readonly generation: string | undefined;
+}
+
+/**
+ * Another database knows nothing of this manager's transactions, and recovery would read that as an answer. The same
+ * databases may be used in the other way, or joined by more, while nothing is in doubt.
+ */
+export async function bindDatabases(connection: Connection, name: string, members: Members): Promise<void> {
+  const { databases, twoPhase, participants } = members;
+  const marking = participants[0].twoPhase ? undefined : participants[0];
+  const binding = JSON.stringify({ databases, twoPhase, generation: marking?.generation } satisfies Binding);
+  const stored = await connection.xa.remember(keyOf(name), binding);
+  if (stored === binding) return;
+
+  const before = JSON.parse(stored) as Binding;
+  const refusal = (why: string): SpoolError => new SpoolError('CONFLICT', `Transaction manager ${show(name)} ${why}`);
+  const missing = before.databases.find((database) => !databases.includes(database));
+  if (missing !== undefined) {
+    throw refusal(
+      `used a different database before: ${missing}, and not ${databases.join(' or ')}. ` +
+        'If the change is meant, run `spoolmq xa STORE forget NAME` first.',
+    );
+  }
+  const prefix = prefixOf(connection.storeId, name);
+  const branches = (await marking?.listPrepared?.(prefix)) ?? [];
+  const [inDoubt] = [...(await connection.xa.recover()).filter((xid) => xid.startsWith(prefix)), ...branches];
+  if (inDoubt !== undefined) {
+    throw refusal(
+      twoPhase || before.twoPhase
+        ? `has ${inDoubt} in doubt. Open it once more on the same resources as before, ` +
+            `${before.twoPhase ? 'with' : 'without'} { twoPhase: true }, and then change them.`
+        : `has ${inDoubt} in doubt, and its markers are gone from the database. Settle it with \`spoolmq xa\`.`,
+    );
+  }
+  await connection.xa.forget(keyOf(name));
+  await connection.xa.remember(keyOf(name), binding);
 }
 
 export async function unbindDatabases(connection: Connection, name: string): Promise<void> {

@@ -35,8 +35,12 @@ class Pass {
   }
 
   async followDatabase(database: MarkerParticipant): Promise<void> {
-    const markers = new Set(await this.#list(database));
-    for (const xid of await this.#prepared()) {
+    const listed = await this.#attempt(() => this.#list(database));
+    // The store is asked even so: if its connection has closed, there is no more to retry.
+    const prepared = await this.#prepared();
+    if (listed === undefined) return;
+    const markers = new Set(listed);
+    for (const xid of prepared) {
       const marker = branchId(xid, 0);
       // While the store still has the xid, the marker is the only record of its outcome.
       markers.delete(marker);

@@ -26,6 +26,10 @@ interface ParticipantBase<Handle> {
 /** The database's own commit decides, and a marker in the same transaction records that it did. */
 export interface MarkerParticipant<Handle = unknown> extends ParticipantBase<Handle> {
   readonly twoPhase: false;
+  /** Changes when markers may have been lost and the database stayed, as when their table is made anew. */
+  readonly generation?: string;
+  /** The branches that were left prepared when this database last took part in two phases. */
+  listPrepared?(prefix: string): Promise<string[]>;
   /** What became of a branch whose marker was written. The answer is final and durable. */
   outcome(id: string): Promise<Outcome>;
   /** Deletes markers. */

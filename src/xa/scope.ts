@@ -1,5 +1,6 @@
 import type { Transaction } from '../client/types.js';
 import { SpoolError } from '../model/errors.js';
+import type { Warn } from './resource.js';
 
 /** A handler's way to send. The manager prepares and commits. */
 export type GlobalTransaction = Pick<Transaction, 'send' | 'sendBatch' | 'signal'>;
@@ -11,10 +12,12 @@ export type StoreBranch = Pick<Transaction, 'send' | 'sendBatch' | 'prepare'>;
 export class Scope {
   readonly tx: GlobalTransaction;
   readonly #sends: Promise<unknown>[] = [];
+  readonly #warn: Warn;
   #failure: { error: unknown } | undefined;
   #ended = false;
 
-  constructor(store: StoreBranch, signal: AbortSignal) {
+  constructor(store: StoreBranch, signal: AbortSignal, warn: Warn) {
+    this.#warn = warn;
     this.tx = {
       send: (to, body, options) => this.#track(() => store.send(to, body, options)),
       sendBatch: (to, messages) => this.#track(() => store.sendBatch(to, messages)),
@@ -34,7 +37,12 @@ export class Scope {
 
   #track<T>(send: () => Promise<T>): Promise<T> {
     if (this.#ended) {
-      return Promise.reject(new SpoolError('ILLEGAL_STATE', "This transaction's handler has ended or timed out."));
+      const late = Promise.reject(
+        new SpoolError('ILLEGAL_STATE', "This transaction's handler has ended or timed out."),
+      );
+      // If it is not awaited, it must neither end the process nor vanish unseen.
+      late.catch(this.#warn);
+      return late;
     }
     const result = send();
     this.#sends.push(result.catch((error: unknown) => (this.#failure ??= { error })));

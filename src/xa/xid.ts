@@ -23,6 +23,11 @@ export function ownerOf(xid: string): { storeId: string; name: string } | undefi
   }
 }
 
+/** Begins every xid of this store and name, in any epoch, and no other. */
+export function prefixOf(storeId: string, name: string): string {
+  return `spoolmq:${encodeURIComponent(storeId)}:${encodeURIComponent(name)}:`;
+}
+
 /** PostgreSQL's ids are unique across a server, and two branches may be on one server. */
 export function branchId(xid: string, index: number): string {
   return `${xid}:${index}`;
@@ -34,14 +39,13 @@ export function xidOfBranch(id: string): string {
 
 /** Issues one manager's xids, `spoolmq:STORE:NAME:EPOCH:SERIAL`, and knows which are still at work. */
 export class Xids {
-  /** Begins every xid of this store and name, in any epoch, and no other. */
   readonly prefix: string;
   readonly #epochPrefix: string;
   readonly #active = new Set<string>();
   #issued = 0;
 
   constructor(storeId: string, name: string) {
-    this.prefix = `spoolmq:${encodeURIComponent(storeId)}:${encodeURIComponent(name)}:`;
+    this.prefix = prefixOf(storeId, name);
     this.#epochPrefix = `${this.prefix}${randomBytes(8).toString('hex')}:`;
   }
 

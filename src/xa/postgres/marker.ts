@@ -32,9 +32,11 @@ export async function openWithMarkers(server: Server, warn: Warn): Promise<Marke
 
   return {
     twoPhase: false,
-    identity: `postgres:${server.facts.database}/${table.oid}`,
+    identity: server.identity,
+    generation: table.oid,
+    listPrepared: (prefix) => server.listPrepared(prefix),
     async begin(id) {
-      const work = await Work.begin(server.pool);
+      const work = await Work.begin(server.pool, warn);
       return branch(work, `${beforeMarker}; INSERT INTO ${table.name} VALUES (${work.lease.literal(id)})`);
     },
     list: (prefix) =>

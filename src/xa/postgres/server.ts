@@ -20,6 +20,9 @@ const FACTS = `
          current_setting('max_prepared_transactions') AS max_prepared_transactions
   FROM pg_database WHERE datname = current_database()`;
 
+/** The view lists the whole server, and a branch can be settled only from its own database. */
+const PREPARED = `SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)`;
+
 /** The database behind a pool. */
 export class Server {
   readonly pool: PgPool;
@@ -36,6 +39,15 @@ export class Server {
       warn(new Error('PostgreSQL runs with fsync = off, so a power cut there can lose rows whose messages were sent.'));
     }
     return new Server(pool, facts);
+  }
+
+  get identity(): string {
+    return `postgres:${this.facts.database}`;
+  }
+
+  async listPrepared(prefix: string): Promise<string[]> {
+    const { rows } = await this.recover((lease) => lease.query(PREPARED, [prefix]));
+    return rows.map((row) => (row as { gid: string }).gid);
   }
 
   /** Runs a step of recovery, on the same database as before: an address can come to lead to another. */

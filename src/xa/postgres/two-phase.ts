@@ -6,9 +6,6 @@ import type { Lease } from './lease.js';
 import type { Server } from './server.js';
 import { Work } from './work.js';
 
-/** The view lists the whole server, and a branch can be settled only from its own database. */
-const LIST = `SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)`;
-
 const NO_SUCH_BRANCH = '42704';
 const BRANCH_IS_BUSY = '55000';
 
@@ -22,12 +19,9 @@ export function openTwoPhase(server: Server, warn: Warn): TwoPhaseParticipant<Po
   }
   return {
     twoPhase: true,
-    identity: `postgres-two-phase:${server.facts.database}`,
-    begin: async (id) => branch(await Work.begin(server.pool), id),
-    list: (prefix) =>
-      server.recover(async (lease) =>
-        (await lease.query(LIST, [prefix])).rows.map((row) => (row as { gid: string }).gid),
-      ),
+    identity: server.identity,
+    begin: async (id) => branch(await Work.begin(server.pool, warn), id),
+    list: (prefix) => server.listPrepared(prefix),
     settle: (id, outcome) =>
       server.recover(async (lease) => {
         try {

@@ -1,7 +1,7 @@
-import { execFile, execFileSync, spawn, type ChildProcess } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,16 +13,16 @@ const DEBIAN_VERSIONS = '/usr/lib/postgresql';
 const CONDA_PREFIX = join(import.meta.dirname, '../../node_modules/.cache/postgresql');
 const START_TIMEOUT_MS = 60_000;
 
-/** A private PostgreSQL server on loopback, in a temporary directory. */
+/** A private PostgreSQL server on loopback, in a temporary directory. The benchmark uses it too. */
 export class PostgresServer {
-  readonly port: number;
-  readonly #bin: string;
-  readonly #directory: string;
-  readonly #settings: Record<string, string | number>;
-  #process: ChildProcess | undefined;
+  port;
+  #bin;
+  #directory;
+  #settings;
+  #process;
   #databases = 0;
 
-  private constructor(bin: string, directory: string, port: number, settings: Record<string, string | number>) {
+  constructor(bin, directory, port, settings) {
     this.#bin = bin;
     this.#directory = directory;
     this.port = port;
@@ -30,9 +30,9 @@ export class PostgresServer {
   }
 
   /** Installs PostgreSQL if it is missing. All but `settings` are as it ships. */
-  static async start(settings: Record<string, string | number> = {}): Promise<PostgresServer> {
+  static async start(settings = {}, root = tmpdir()) {
     const bin = findPrograms() ?? (await install());
-    const directory = fs.mkdtempSync(join(tmpdir(), 'spoolmq-postgres-'));
+    const directory = fs.mkdtempSync(join(root, 'spoolmq-postgres-'));
     const server = new PostgresServer(bin, directory, await freePort(), settings);
     try {
       const user = serverUser();
@@ -53,17 +53,17 @@ export class PostgresServer {
   }
 
   /** Runs SQL on a connection of its own, and resolves with the rows of its last statement. */
-  async query(database: string, sql: string): Promise<any[]> {
+  async query(database, sql) {
     const client = new pg.Client(this.config(database)).on('error', () => {});
     await client.connect();
     try {
-      return [await client.query(sql)].flat().at(-1)!.rows;
+      return [await client.query(sql)].flat().at(-1).rows;
     } finally {
       await client.end();
     }
   }
 
-  async createDatabase(schema?: string): Promise<string> {
+  async createDatabase(schema) {
     const database = `test_${++this.#databases}`;
     await this.query('postgres', `create database ${database}`);
     if (schema) await this.query(database, schema);
@@ -71,7 +71,7 @@ export class PostgresServer {
   }
 
   /** Ends the server with no checkpoint. It loses what it had not written, and must recover from its log. */
-  async crash(): Promise<void> {
+  async crash() {
     const server = this.#process;
     this.#process = undefined;
     if (!server || server.exitCode !== null || server.signalCode !== null) return;
@@ -80,7 +80,7 @@ export class PostgresServer {
   }
 
   /** Starts the server again, on the same port, unless it is running. */
-  async resume(): Promise<void> {
+  async resume() {
     if (this.#process) return;
     const settings = { listen_addresses: '127.0.0.1', port: this.port, unix_socket_directories: '', ...this.#settings };
     const options = Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
@@ -106,13 +106,13 @@ export class PostgresServer {
     }
   }
 
-  async stop(): Promise<void> {
+  async stop() {
     await this.crash();
     fs.rmSync(this.#directory, { recursive: true, force: true });
   }
 }
 
-function findPrograms(): string | undefined {
+function findPrograms() {
   const versions = fs.existsSync(DEBIAN_VERSIONS) ? fs.readdirSync(DEBIAN_VERSIONS) : [];
   const directories = [
     ...(process.env.PATH ?? '').split(delimiter),
@@ -123,7 +123,7 @@ function findPrograms(): string | undefined {
   return server && dirname(fs.realpathSync(server));
 }
 
-async function install(): Promise<string> {
+async function install() {
   const options = { maxBuffer: Infinity, env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
   try {
     if (process.getuid?.() === 0) {
@@ -137,27 +137,27 @@ async function install(): Promise<string> {
   } catch (cause) {
     if (!findPrograms()) throw new Error('Install PostgreSQL, so that `postgres` is on the PATH.', { cause });
   }
-  return findPrograms()!;
+  return findPrograms();
 }
 
 /** PostgreSQL refuses to run as root. */
-function serverUser(): { uid: number; gid: number } | undefined {
+function serverUser() {
   if (process.getuid?.() !== 0) return undefined;
-  const id = (flag: string) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
+  const id = (flag) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
   return { uid: id('-u'), gid: id('-g') };
 }
 
 /** Below the range of outgoing connections, one of which could take the port while the server is down. */
-async function freePort(): Promise<number> {
+async function freePort() {
   for (;;) {
     const probe = createServer().listen(10_000 + Math.floor(Math.random() * 15_000), '127.0.0.1');
     try {
       await once(probe, 'listening');
-    } catch (error: any) {
+    } catch (error) {
       if (error.code === 'EADDRINUSE') continue;
       throw error;
     }
-    const { port } = probe.address() as AddressInfo;
+    const { port } = probe.address();
     await once(probe.close(), 'close');
     return port;
   }

@@ -1,7 +1,17 @@
-import type { BacklogStats, QueueStats, Stats, SubscriptionStats } from '../model/stats.js';
+import { defaultDeadLetterQueue } from '../model/dead-letter.js';
+import type { Policy } from '../model/policy.js';
+import {
+  EMPTY_BACKLOG,
+  type BacklogStats,
+  type QueueStats,
+  type Stats,
+  type SubscriptionStats,
+} from '../model/stats.js';
 import type { Backlog } from '../store/backlog.js';
+import type { Log } from '../store/log.js';
 import { Reason } from '../store/records.js';
 import type { Broker } from './broker.js';
+import { Census } from './census.js';
 import type { Source } from './source.js';
 import { Pace } from './walk.js';
 
@@ -9,12 +19,12 @@ export async function collectStats(broker: Broker): Promise<Stats> {
   const { store } = broker;
   const { state } = store;
   const pace = new Pace(store);
-  const disk = await store.diskStats();
   await broker.settleDown();
+  const disk = await store.diskStats();
   const queues: QueueStats[] = [];
   for (const log of state.queues.values()) {
-    queues.push({ name: log.destination.name, ...count(log.queue, broker.queues.existingSourceOf(log)) });
-    if (pace.isDue()) await pace.pause();
+    queues.push(await queueRow(broker, log, pace));
+    if (pace.isDue(true)) await pace.pause();
   }
   const now = store.clock.now();
   return {
@@ -32,9 +42,20 @@ export async function collectStats(broker: Broker): Promise<Stats> {
   };
 }
 
+async function queueRow(broker: Broker, log: Log, pace: Pace): Promise<QueueStats> {
+  const backlog = log.queue as Backlog;
+  const policy = broker.policies.of(log.destination);
+  const counts = await count(broker, backlog, broker.queues.existingSourceOf(log), policy, pace);
+  const row: QueueStats = { name: log.destination.name, ...counts };
+  if (counts.depth > 0 && Census.of(backlog).holdsDeadLetters) row.holdsDeadLetters = true;
+  if (log.temporary) row.temporary = true;
+  if (policy.maxMessages === undefined) return row;
+  return { ...row, maxMessages: policy.maxMessages, overflow: policy.overflow ?? 'reject' };
+}
+
 /** A subscription that has had no message yet has one row, under the topic that it asked for. */
-async function subscriptionRows({ store, subscriptions }: Broker, pace: Pace): Promise<SubscriptionStats[]> {
-  const { topics } = store.state;
+async function subscriptionRows(broker: Broker, pace: Pace): Promise<SubscriptionStats[]> {
+  const { topics } = broker.store.state;
   const backlogs = new Map<number, Backlog[]>();
   for (const log of topics.values()) {
     for (const backlog of log.backlogs.values()) {
@@ -43,31 +64,50 @@ async function subscriptionRows({ store, subscriptions }: Broker, pace: Pace): P
     if (pace.isDue()) await pace.pause();
   }
   const rows: SubscriptionStats[] = [];
-  for (const { spec, source } of subscriptions.durable()) {
+  for (const { spec, source } of broker.subscriptions.durable()) {
     for (const backlog of backlogs.get(spec.id) ?? [undefined]) {
+      const counts =
+        backlog === undefined
+          ? { ...EMPTY_BACKLOG, consumers: source.consumers }
+          : await count(broker, backlog, source, broker.policies.of(backlog.log.destination), pace);
       rows.push({
         name: spec.name as string,
         ...(spec.clientId !== undefined && { clientId: spec.clientId }),
         topic: backlog?.log.destination.name ?? spec.topic,
         committedOffset: backlog?.committedOffset ?? (topics.get(spec.topic)?.end ?? 1) - 1,
-        ...count(backlog, source),
+        ...counts,
       });
-      if (pace.isDue()) await pace.pause();
+      if (pace.isDue(true)) await pace.pause();
     }
   }
   return rows;
 }
 
-function count(backlog: Backlog | undefined, source: Source | undefined): BacklogStats {
-  const dispatcher = backlog === undefined ? undefined : source?.dispatchers.get(backlog);
-  const removed = (reason: Reason): number => backlog?.removed[reason] ?? 0;
-  return {
-    depth: backlog?.waiting.size ?? 0,
-    inFlight: dispatcher === undefined ? 0 : dispatcher.inFlight.size + dispatcher.preparedCount,
+async function count(
+  { store }: Broker,
+  backlog: Backlog,
+  source: Source | undefined,
+  policy: Policy,
+  pace: Pace,
+): Promise<BacklogStats> {
+  const isEmpty = backlog.waiting.size === 0;
+  if (!isEmpty) await Census.of(backlog).prepare(store, pace);
+  // From here on nothing yields, so the counts add up.
+  const { waiting, removed, log } = backlog;
+  const row: BacklogStats = {
+    ...EMPTY_BACKLOG,
+    depth: waiting.size,
+    ...(!isEmpty && Census.of(backlog).take(store, source?.dispatchers.get(backlog))),
     consumers: source?.consumers ?? 0,
-    expired: removed(Reason.expired),
-    dropped: removed(Reason.dropped),
-    deadLettered: removed(Reason.deadLettered),
-    purged: removed(Reason.purged),
+    enqueued: removed.reduce((sum, count) => sum + count, waiting.size),
+    acknowledged: removed[Reason.acknowledged],
+    expired: removed[Reason.expired],
+    dropped: removed[Reason.dropped],
+    deadLettered: removed[Reason.deadLettered],
+    purged: removed[Reason.purged],
   };
+  if (row.deadLettered === 0) return row;
+  const name = policy.deadLetter ?? defaultDeadLetterQueue(source?.subscription?.name ?? log.destination.name).name;
+  const letters = store.state.queues.get(name)?.queue;
+  return letters === undefined ? row : { ...row, dead: letters.waiting.size, deadLetterQueue: name };
 }

@@ -1,17 +1,61 @@
+/** Ages are in milliseconds. A broker that cannot tell a count gives 0, and leaves out what is optional. */
 export interface BacklogStats {
-  /** All that is not yet acknowledged, in flight and delayed included. */
+  /** All that is not yet acknowledged: `ready`, `inFlight` and `delayed` together. */
   depth: number;
+  /** Due and in no one's hands. Those that wait for their group's turn count too. */
+  ready: number;
   inFlight: number;
+  /** The part of `inFlight` that prepared transactions hold. */
+  inDoubt: number;
+  /** Not due yet, because of a `delay` or a back-off. */
+  delayed: number;
+  /** The part of `delayed` that has failed, and is waiting out a back-off. */
+  retrying: number;
   consumers: number;
-  /** Messages that left unconsumed, over the life of the store. */
+  /** Since the first message that is still here was sent. */
+  oldestAge?: number;
+  /** Since the first ready message was sent or fell due: how far behind the consumers are. */
+  lag?: number;
+  /** Until the next message that was sent with a `delay` is due. */
+  nextDueIn?: number;
+  /** The depth of `deadLetterQueue`, which other backlogs may share, once a message from here has gone there. */
+  dead: number;
+  deadLetterQueue?: string;
+  /** The rest count over the life of the store. `enqueued` is `depth` and the five ways out. */
+  enqueued: number;
+  /** A redrive counts as an acknowledgement on the dead-letter queue. */
+  acknowledged: number;
   expired: number;
   dropped: number;
   deadLettered: number;
   purged: number;
 }
 
+export const EMPTY_BACKLOG: Readonly<BacklogStats> = {
+  depth: 0,
+  ready: 0,
+  inFlight: 0,
+  inDoubt: 0,
+  delayed: 0,
+  retrying: 0,
+  consumers: 0,
+  dead: 0,
+  enqueued: 0,
+  acknowledged: 0,
+  expired: 0,
+  dropped: 0,
+  deadLettered: 0,
+  purged: 0,
+};
+
 export interface QueueStats extends BacklogStats {
   name: string;
+  /** Its first message is a dead letter, or one that expired elsewhere. */
+  holdsDeadLetters?: true;
+  temporary?: true;
+  /** From its policy. */
+  maxMessages?: number;
+  overflow?: 'reject' | 'drop-oldest';
 }
 
 export interface SubscriptionStats extends BacklogStats {
@@ -44,6 +88,10 @@ export interface DiskStats {
   /** The messages that something still needs. The rest of `journalBytes` is compaction's to reclaim. */
   liveBytes: number;
   maxBytes?: number;
+  /** What the file system has left. */
+  freeBytes?: number;
+  /** Set while sends are refused for room, to the limit that they meet. */
+  full?: 'disk' | 'maxBytes';
   /** Largest first. */
   holders: SpaceHolder[];
 }
@@ -60,6 +108,15 @@ export interface RecoveryStats {
   rebuiltIndexes: number;
 }
 
+/** The journal's syncs since the store was opened. Times are in milliseconds. */
+export interface SyncStats {
+  count: number;
+  totalTime: number;
+  /** Of the latest 256, or 0 before the first. */
+  median: number;
+  p99: number;
+}
+
 export interface Stats {
   diskBytes: number;
   queues: QueueStats[];
@@ -67,6 +124,8 @@ export interface Stats {
   subscriptions: SubscriptionStats[];
   /** Transactions that are prepared and undecided. `age` is in milliseconds. */
   prepared: { xid: string; age: number; sends: number; acks: number }[];
-  disk: DiskStats;
-  recovery: RecoveryStats;
+  /** A store has all three. A RabbitMQ cluster has none. */
+  disk?: DiskStats;
+  recovery?: RecoveryStats;
+  syncs?: SyncStats;
 }

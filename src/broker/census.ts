@@ -1,0 +1,183 @@
+import { hasCode } from '../model/errors.js';
+import type { BacklogStats } from '../model/stats.js';
+import type { Backlog } from '../store/backlog.js';
+import { type Block, Column } from '../store/block.js';
+import { Reason } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { Pace } from './walk.js';
+
+/** A tally keeps this many due times, so a block's index is read once for so many messages that fall due. */
+const DUES_KEPT = 64;
+
+/** The messages of one block that were not due yet at `time`. */
+interface Tally {
+  readonly time: number;
+  readonly delayed: number;
+  /** The earliest of their due times, in order. */
+  readonly dues: Float64Array;
+  /** How the block and the backlog stood: entries, those that waited, and all that had left undelivered. */
+  readonly entries: number;
+  readonly waiting: number;
+  readonly lost: number;
+}
+
+/** What stats need of one stored message. */
+interface Glance {
+  readonly offset: number;
+  readonly sent: number;
+  readonly due: number;
+  readonly isDeadLetter: boolean;
+}
+
+type Counts = Pick<
+  BacklogStats,
+  'ready' | 'inFlight' | 'inDoubt' | 'delayed' | 'retrying' | 'oldestAge' | 'lag' | 'nextDueIn'
+>;
+
+const censuses = new WeakMap<Backlog, Census>();
+
+/**
+ * Sorts a backlog into ready, in flight and delayed without any bookkeeping on the way of a message. It keeps what it
+ * has read, so that asking again costs only what has changed.
+ */
+export class Census {
+  readonly #backlog: Backlog;
+  readonly #tallies: WeakMap<Block, Tally> = new WeakMap();
+  #oldest: Glance | undefined = undefined;
+  #firstReady: Glance | undefined = undefined;
+
+  private constructor(backlog: Backlog) {
+    this.#backlog = backlog;
+  }
+
+  static of(backlog: Backlog): Census {
+    let census = censuses.get(backlog);
+    if (census === undefined) censuses.set(backlog, (census = new Census(backlog)));
+    return census;
+  }
+
+  /** As of the last `take`. */
+  get holdsDeadLetters(): boolean {
+    return this.#oldest?.isDeadLetter ?? false;
+  }
+
+  /** Does the reading that `take` would do, in turns of the event loop. */
+  async prepare(store: Store, pace: Pace): Promise<void> {
+    const { log } = this.#backlog;
+    if (log.upcoming[Column.due] === Infinity) return;
+    const { end } = log;
+    // Compaction may replace blocks between steps, so the place is kept as an offset.
+    for (let from = 0, block; from < end && (block = log.blockFrom(from)) !== undefined; from = block.last + 1) {
+      if (this.#tally(store, block, store.clock.now()) !== undefined && pace.isDue(true)) await pace.pause();
+    }
+  }
+
+  take(store: Store, dispatcher: Dispatcher | undefined): Counts {
+    const { log, waiting } = this.#backlog;
+    const now = store.clock.now();
+    // Until a backlog has a dispatcher, only its marks know of the back-offs of an earlier run.
+    const retrying =
+      dispatcher?.resting.size ?? [...this.#backlog.marks.values()].filter(({ due }) => due > now).length;
+    const inFlight = dispatcher === undefined ? 0 : dispatcher.inFlight.size + dispatcher.parked.size - retrying;
+    let [scheduled, nextDue] = [0, Infinity];
+    let firstReady: Glance | undefined;
+    for (const block of log.blocks) {
+      const tally = this.#tally(store, block, now);
+      const fallen = tally === undefined ? 0 : countUpTo(tally.dues, now);
+      const delayed = (tally?.delayed ?? 0) - fallen;
+      scheduled += delayed;
+      nextDue = Math.min(nextDue, tally?.dues[fallen] ?? Infinity);
+      if (firstReady === undefined && waiting.countRange(block.first, block.last + 1) > delayed) {
+        firstReady = this.#findReady(store, dispatcher, block, now);
+      }
+    }
+    this.#oldest = waiting.size === 0 ? undefined : this.#glance(store, waiting.next(0), firstReady);
+    this.#firstReady = firstReady;
+    // After the clock has gone back, a message in flight may seem not to be due.
+    const delayed = Math.min(scheduled + retrying, waiting.size - inFlight);
+    const counts: Counts = {
+      ready: waiting.size - inFlight - delayed,
+      inFlight,
+      inDoubt: dispatcher?.preparedCount ?? 0,
+      delayed,
+      retrying,
+    };
+    if (this.#oldest !== undefined) counts.oldestAge = Math.max(now - this.#oldest.sent, 0);
+    if (firstReady !== undefined) {
+      const rested = this.#backlog.marks.get(firstReady.offset)?.due ?? 0;
+      counts.lag = Math.max(now - Math.max(firstReady.sent, firstReady.due, rested), 0);
+    }
+    if (nextDue < Infinity) counts.nextDueIn = nextDue - now;
+    return counts;
+  }
+
+  #findReady(store: Store, dispatcher: Dispatcher | undefined, block: Block, now: number): Glance | undefined {
+    const { waiting, marks } = this.#backlog;
+    const entries = block.earliest[Column.due] < Infinity ? unlessUnreadable(() => store.reader.entries(block)) : null;
+    if (entries === undefined) return undefined;
+    for (const offset of waiting.values(block.first, block.last + 1)) {
+      if (!(dispatcher?.isAvailable(offset) ?? (marks.get(offset)?.due ?? 0) <= now)) continue;
+      if (entries !== null && entries.value(Column.due, block.indexOf(entries, offset)) > now) continue;
+      return this.#glance(store, offset, this.#firstReady);
+    }
+    return undefined;
+  }
+
+  #glance(store: Store, offset: number, likely: Glance | undefined): Glance | undefined {
+    if (likely?.offset === offset) return likely;
+    if (this.#oldest?.offset === offset) return this.#oldest;
+    return unlessUnreadable(() => {
+      const { timestamp, due, headers } = store.reader.read(this.#backlog.log, offset, false);
+      return { offset, sent: timestamp, due, isDeadLetter: headers.o !== undefined };
+    });
+  }
+
+  /** Undefined if the block has no delayed message that waits. */
+  #tally(store: Store, block: Block, now: number): Tally | undefined {
+    if (block.earliest[Column.due] === Infinity) return undefined;
+    const { waiting: offsets, removed } = this.#backlog;
+    const waiting = offsets.countRange(block.first, block.last + 1);
+    if (waiting === 0) return undefined;
+    const lost = removed[Reason.expired] + removed[Reason.dropped] + removed[Reason.purged];
+    const kept = this.#tallies.get(block);
+    if (kept !== undefined && holds(kept, block, waiting, lost, now)) return kept;
+    const entries = unlessUnreadable(() => store.reader.entries(block));
+    if (entries === undefined) return undefined;
+    const dues = new Float64Array(waiting);
+    let delayed = 0;
+    for (let i = 0; i < block.count; i++) {
+      const due = entries.value(Column.due, i);
+      if (due > now && offsets.has(block.offsetAt(entries, i))) dues[delayed++] = due;
+    }
+    const earliest = dues.subarray(0, delayed).sort().slice(0, DUES_KEPT);
+    const tally = { time: now, delayed, dues: earliest, entries: block.count, waiting, lost };
+    this.#tallies.set(block, tally);
+    return tally;
+  }
+}
+
+/** Consumers take only what is due, so a tally outlasts their acknowledgements. */
+function holds(tally: Tally, block: Block, waiting: number, lost: number, now: number): boolean {
+  const { delayed, dues } = tally;
+  if (tally.entries !== block.count || now < tally.time) return false;
+  if (delayed === 0) return true;
+  if (tally.waiting !== waiting && tally.lost !== lost) return false;
+  return delayed === dues.length || now < dues[DUES_KEPT - 1];
+}
+
+function countUpTo(ordered: Float64Array, limit: number): number {
+  let count = 0;
+  while (count < ordered.length && ordered[count] <= limit) count++;
+  return count;
+}
+
+/** Stats are most needed when something is wrong. Whoever needs the damaged messages hears of them. */
+function unlessUnreadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (hasCode(error, 'CORRUPT') || hasCode(error, 'IO_FAILED')) return undefined;
+    throw error;
+  }
+}

@@ -22,6 +22,12 @@ function entriesBytes(count: number, columns: number): number {
   return bytes;
 }
 
+function headerChecksum(header: Buffer, summaries: Buffer): number {
+  const checksum = crc32(header.subarray(0, 28));
+  // Given an empty buffer, zlib may return 0 and not the value that it was to continue.
+  return summaries.length === 0 ? checksum : crc32(summaries, checksum);
+}
+
 /** Also notes in each block where the file has it. Requires: all entries are in memory. */
 export async function encodeIndex({ segment, blocks }: IndexedSegment, slice: Slice): Promise<Buffer> {
   let size = HEADER_BYTES + blocks.length * SUMMARY_BYTES;
@@ -52,7 +58,7 @@ export async function encodeIndex({ segment, blocks }: IndexedSegment, slice: Sl
   segment.salt.copy(bytes, 12);
   bytes.writeUInt32LE(segment.size, 20);
   bytes.writeUInt32LE(blocks.length, 24);
-  bytes.writeUInt32LE(crc32(bytes.subarray(HEADER_BYTES, summariesEnd), crc32(bytes.subarray(0, 28))), 28);
+  bytes.writeUInt32LE(headerChecksum(bytes, bytes.subarray(HEADER_BYTES, summariesEnd)), 28);
   return bytes;
 }
 
@@ -80,7 +86,7 @@ export function readSummaries(file: DiskFile, indexed: IndexedSegment): Block[] 
   let next = HEADER_BYTES + header.readUInt32LE(24) * SUMMARY_BYTES;
   if (header.readUInt32LE(20) !== segmentSize || next > size) return undefined;
   const bytes = readBytes(file, HEADER_BYTES, next - HEADER_BYTES);
-  if (header.readUInt32LE(28) !== crc32(bytes, crc32(header.subarray(0, 28)))) return undefined;
+  if (header.readUInt32LE(28) !== headerChecksum(header, bytes)) return undefined;
 
   const blocks: Block[] = [];
   for (let at = 0; at < bytes.length; at += SUMMARY_BYTES) {

@@ -1,0 +1,80 @@
+import type { Connection } from '../client/types.js';
+import { checkInteger } from '../model/checks.js';
+import { formatDestination, queue, topic } from '../model/destination.js';
+import { groupByReason } from './dead-letters.js';
+import { forbidden } from './guard.js';
+import { findMessage, listMessages } from './messages.js';
+import type { Monitor } from './monitor.js';
+import type { ConsoleRights } from './options.js';
+import { Scanner, type Scope } from './scanner.js';
+import { MAX_SKIP, type Outcome, type Overview } from './wire.js';
+
+/** Arguments come in the query, so that a service's body parser has nothing to take away. */
+export interface Endpoint {
+  /** Those that change something are posted, and need admin rights. */
+  readonly isWrite: boolean;
+  answer(query: URLSearchParams, rights: ConsoleRights): Promise<unknown>;
+}
+
+/** What the page calls, by path. */
+export function createApi(connection: Connection, monitor: Monitor): Map<string, Endpoint> {
+  const { admin, storeId, capabilities } = connection;
+  const scanner = new Scanner(connection);
+  const read = (answer: Endpoint['answer']): Endpoint => ({ isWrite: false, answer });
+  const write = (act: (query: URLSearchParams) => Promise<number>): Endpoint => ({
+    isWrite: true,
+    answer: async (query): Promise<Outcome> => ({ count: await act(query) }),
+  });
+  const endpoints = {
+    '/api/overview': read(async (_, rights): Promise<Overview> => {
+      const stats = await monitor.stats();
+      return {
+        storeId,
+        canBrowse: capabilities.browse,
+        isAdmin: rights.admin === true,
+        time: performance.now(),
+        stats,
+      };
+    }),
+    '/api/messages': read((query, rights) =>
+      listMessages(scanner, readable(query, rights), integer(query, 'skip', MAX_SKIP)),
+    ),
+    '/api/message': read((query, rights) =>
+      findMessage(scanner, readable(query, rights), query.get('id') ?? '', integer(query, 'offset', Infinity)),
+    ),
+    '/api/reasons': read((query, rights) => groupByReason(scanner, readable(query, rights))),
+    '/api/purge': write((query) => {
+      const { from, selection } = scopeOf(query);
+      return admin.purge(from, selection);
+    }),
+    '/api/redrive': write((query) => {
+      const { from, selection } = scopeOf(query);
+      return admin.redrive(from, selection);
+    }),
+    '/api/compact': write(async () => {
+      const before = await admin.stats();
+      await admin.compact();
+      return Math.max(before.diskBytes - (await admin.stats()).diskBytes, 0);
+    }),
+  };
+  return new Map(Object.entries(endpoints));
+}
+
+function scopeOf(query: URLSearchParams): Scope {
+  const name = query.get('name') ?? '';
+  const given = ['selector', 'subscription', 'clientId'].filter((key) => query.has(key));
+  const selection = Object.fromEntries(given.map((key) => [key, query.get(key)]));
+  return { from: query.has('subscription') ? topic(name) : queue(name), selection };
+}
+
+function readable(query: URLSearchParams, { mayRead }: ConsoleRights): Scope {
+  const scope = scopeOf(query);
+  if (mayRead === undefined || mayRead(scope.from) === true) return scope;
+  throw forbidden(`You may not read the messages of ${formatDestination(scope.from)}.`);
+}
+
+function integer(query: URLSearchParams, name: string, max: number): number {
+  const value = Number(query.get(name));
+  checkInteger(name, value, 0, max);
+  return value;
+}

@@ -1,0 +1,3 @@
+export { type ConsoleHandler, createConsole } from './handler.js';
+export type { ConsoleOptions, ConsoleRights, ServeConsoleOptions } from './options.js';
+export { type ConsoleServer, serveConsole } from './serve.js';

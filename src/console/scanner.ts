@@ -1,0 +1,51 @@
+import type { Connection, Message } from '../client/types.js';
+import type { Destination } from '../model/destination.js';
+import { SpoolError, hasCode } from '../model/errors.js';
+import type { Selection } from '../model/options.js';
+import { within } from './deadline.js';
+
+const MAX_SCANS = 4;
+const SCAN_DEADLINE_MS = 10_000;
+
+export interface Scope {
+  readonly from: Destination;
+  readonly selection: Selection;
+}
+
+/** Browses for the console, within limits that leave the service its time. */
+export class Scanner {
+  readonly #connection: Connection;
+  #running: number = 0;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Shows `visit` messages for as long as it answers true. Resolves with what ended the scan. */
+  async scan(scope: Scope, visit: (message: Message) => boolean): Promise<'all' | 'visitor' | 'time'> {
+    if (this.#running >= MAX_SCANS) {
+      throw new SpoolError('BUSY', `${MAX_SCANS} searches are running already. Try again when one has ended.`);
+    }
+    let isLate = false;
+    // A search cannot be stopped between two matches, so one that is late keeps its place until it ends.
+    this.#running++;
+    const work = this.#browse(scope, (message) => !isLate && visit(message)).finally(() => this.#running--);
+    try {
+      return await within(SCAN_DEADLINE_MS, work);
+    } catch (error) {
+      if (!hasCode(error, 'TIMEOUT')) throw error;
+      isLate = true;
+      return 'time';
+    }
+  }
+
+  async #browse({ from, selection }: Scope, visit: (message: Message) => boolean): Promise<'all' | 'visitor'> {
+    const session = this.#connection.createSession('auto');
+    try {
+      for await (const message of session.browse(from, selection)) if (!visit(message)) return 'visitor';
+      return 'all';
+    } finally {
+      await session.close();
+    }
+  }
+}

@@ -14,7 +14,7 @@ export async function* fileLines(path) {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let rest = '';
   for await (const chunk of createReadStream(path)) {
-    const pieces = decoder.decode(chunk, { stream: true }).split('\n');
+    const pieces = decoder.decode(chunk, { stream: true }).split(/[\r\n]/);
     pieces[0] = rest + pieces[0];
     rest = pieces.pop();
     yield* nonBlank(pieces);
@@ -23,5 +23,5 @@ export async function* fileLines(path) {
 }
 
 function nonBlank(lines) {
-  return lines.filter((line) => line.trim() !== '').map((line) => line.replace(/\r$/, ''));
+  return lines.filter((line) => line.trim() !== '');
 }

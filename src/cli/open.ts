@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Connection } from '../client/types.js';
-import { describeThrown } from '../model/errors.js';
+import { SpoolError, describeThrown, hasCode } from '../model/errors.js';
 import type { ConnectOptions } from '../model/options.js';
 import { note } from './output.js';
 import { duration, fsyncPolicy, size } from './parsers.js';
@@ -51,7 +51,10 @@ export async function openStore(store: string, flags: StoreFlags, extra: Connect
   const options = { create: false, ...extra, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
   const connection = await withProgress('Recovering', 'bytes', (onProgress) =>
     connect(store, { onProgress, ...options }),
-  );
+  ).catch((error: unknown) => {
+    if (!hasCode(error, 'LOCKED') || lockTimeout !== undefined) throw error;
+    throw new SpoolError('LOCKED', `${error.message}\nTo wait for it here, add --lock-timeout 30s.`, { cause: error });
+  });
   connection.on('warning', (warning) => note(`spoolmq: warning: ${describeThrown(warning)}`));
   return connection;
 }

@@ -30,7 +30,7 @@ test('generated orders survive a kill midway', async () => {
 });
 
 test.each([
-  ['repeated lines', `\uFEFF${'{"a":1}\r\n'.repeat(40)}\r\n{"a":2}`, 41],
+  ['repeated lines', `\uFEFF${'{"a":1}\r\n'.repeat(40)}\r\n{"a":2}\r{"a":3}`, 42],
   ['a single line', 'only\n', 1],
 ])('a file with %s counts properly', async (_, content, count) => {
   const { code, stdout } = await demo(fileOf(content));

@@ -10,6 +10,10 @@ const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
 const MAY_HOLD_HUGE_NUMBER = /(?:^|[:,[])\s*-?\d(?:\d{15}|[\d.]*[eE]\+?\d{3})/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
+/** How the first line of an indented JSON document ends. */
+const OPENS_DOCUMENT = /[[{,]\s*$/;
+const ONE_PER_LINE = "Each line must be a whole value: 'jq -c .' joins lines, and 'jq -c .[]' splits an array.";
+
 /** As JSON.parse, but an integer whose digits a double would change becomes a BigInt. */
 export function parseJson(text: string): unknown {
   let value: unknown;
@@ -18,7 +22,8 @@ export function parseJson(text: string): unknown {
   } catch (error) {
     // The parser's own "line 1" would be taken for a line of the file.
     const reason = printable(describeThrown(error).replace(/ \(line \d+ column \d+\)/, ''));
-    throw new SpoolError('INVALID_MESSAGE', `It is not valid JSON (${reason}).`);
+    const hint = OPENS_DOCUMENT.test(text) ? ` ${ONE_PER_LINE}` : '';
+    throw new SpoolError('INVALID_MESSAGE', `It is not valid JSON (${reason}).${hint}`);
   }
   if (!MAY_HOLD_HUGE_NUMBER.test(text)) return value;
   const marked = text.replace(STRING_OR_NUMBER, markHugeInteger);

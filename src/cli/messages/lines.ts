@@ -35,13 +35,21 @@ export class LineSplitter {
 
   /** Yields a last line that has no newline. */
   *end(): Generator<string> {
-    if (this.#unfinishedBytes > 0) yield* this.push(Buffer.of(LF));
+    const rest = this.#take(Buffer.of(LF));
+    // In an input without a single LF, a CR is what ends a line. Anywhere else it is content.
+    if (this.line === 0) for (let at = rest.indexOf(CR); at >= 0; at = rest.indexOf(CR, at)) rest[at] = LF;
+    if (rest.length > 1) yield* this.push(rest);
   }
 
   #finish(rest: Buffer): string {
+    const whole = this.#take(rest);
+    return this.#decode(whole, 0, whole.length);
+  }
+
+  #take(rest: Buffer): Buffer {
     const whole = Buffer.concat([...this.#unfinished, rest]);
     [this.#unfinished, this.#unfinishedBytes] = [[], 0];
-    return this.#decode(whole, 0, whole.length);
+    return whole;
   }
 
   #decode(bytes: Buffer, start: number, end: number): string {

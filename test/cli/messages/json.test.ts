@@ -20,3 +20,7 @@ test('whatever JSON.stringify writes is read as JSON.parse reads it', () => {
   const property = fc.property(fc.json(), (text) => void expect(parseJson(text)).toEqual(JSON.parse(text)));
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
+
+test.each(['[', '{', '[{"a":1},'])('the first line of a longer document, %s, gets the remedy', (line) => {
+  expect(() => parseJson(line)).toThrow(/not valid JSON.*jq -c/);
+});

@@ -24,8 +24,17 @@ test('a BOM, CRLF, blank lines and a missing last newline, wherever the chunks e
   }
 });
 
+test('an input without any LF has its lines ended by CR', () => {
+  expect(split(Buffer.from('a\r\rb\rc'), 2)).toEqual([
+    [1, 'a'],
+    [3, 'b'],
+    [4, 'c'],
+  ]);
+  expect(split(Buffer.from('a\nb\rc'), 2)[1]).toEqual([2, 'b\rc']);
+});
+
 test('any lines come back as they were', () => {
-  const line = fc.string({ unit: 'binary' }).map((text) => `<${text.replaceAll('\n', '')}>`);
+  const line = fc.string({ unit: 'binary' }).map((text) => `<${text.replace(/[\r\n]/g, '')}>`);
   const property = fc.property(fc.array(line), fc.integer({ min: 1, max: 50 }), (lines, chunkBytes) => {
     expect(split(Buffer.from(lines.join('\n')), chunkBytes).map(([, text]) => text)).toEqual(lines);
   });

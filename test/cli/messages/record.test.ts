@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { formatRecord, parseRecord } from '../../../src/cli/messages/record.js';
@@ -11,11 +12,10 @@ test('any body that can be stored comes back with its types', () => {
   const values = [...leaves, fc.bigInt({ min: -(2n ** 63n), max: 2n ** 64n - 1n })];
   const key = fc.oneof(fc.string(), fc.constantFrom('__proto__', 'types', 'toJSON', 'length', '0'));
   const property = fc.property(fc.anything({ values, key, maxDepth: 3 }), (sent) => {
-    const stored = Buffer.from(pack(sent));
-    const body = unpack(stored);
-    const copy = parseRecord(record(body)).entry.body;
-    expect(copy).toEqual(body);
-    expect(pack(body)).toEqual(stored);
+    const body = unpack(Buffer.from(pack(sent)));
+    const before = inspect(body, { depth: null });
+    expect(parseRecord(record(body)).entry.body).toEqual(body);
+    expect(inspect(body, { depth: null }), 'the original was changed').toBe(before);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });

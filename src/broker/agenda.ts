@@ -1,6 +1,6 @@
 import TinyQueue from 'tinyqueue';
 import type { Clock, Timer } from '../platform/clock.js';
-import type { Search } from './cursor.js';
+import type { Search } from './search.js';
 
 /** Times are on the wall clock, and timers are not. No timer sleeps longer than this, so a jump is soon noticed. */
 export const MAX_SLEEP_MS = 1000;
@@ -41,7 +41,7 @@ export class Agenda {
         this.add(at, keep);
         throw error;
       }
-      search.isCutShort = search.slice.isOver();
+      search.checkTime();
     }
   }
 

@@ -21,21 +21,39 @@ export function commit(
 ): Promise<void> {
   const { store } = broker;
   const durability = lazy ? Durability.written : Durability.policy;
-  // A lone acknowledgement and a lone, plain send are most of all traffic, and need no draft.
   if (sends.length === 0 && acks.length === 1) {
     return store.writer.acknowledge(acks[0].dispatcher.backlog, acks[0].envelope.offset, durability);
   }
-  if (sends.length === 1 && acks.length === 0 && isPlain(sends[0])) {
-    const envelope = sends[0];
-    const { log, cap } = broker.routes.to(envelope.destination);
-    if (cap === Infinity) {
-      const bytes = envelope.bytes + MESSAGE_OVERHEAD_BYTES;
-      store.space.admit(bytes, 'send');
-      store.writer.begin(bytes, false).message(log as Log, envelope);
-      return store.writer.commit(durability);
-    }
-  }
+  const plainBytes = acks.length <= 1 ? measurePlain(broker, sends) : 0;
+  if (plainBytes === 0) return commitDraft(broker, sends, acks, clientId, durability);
 
+  // Plain sends, alone or with a handler's one acknowledgement, are most of all traffic. A draft would double their cost.
+  const writer = store.writer.begin(plainBytes, store.space.admit(plainBytes, acks.length > 0 ? 'move' : 'send'));
+  for (let i = 0; i < sends.length; i++) writer.message(broker.routes.to(sends[i].destination).log as Log, sends[i]);
+  if (acks.length > 0) writer.removeOne(acks[0].dispatcher.backlog, Reason.acknowledged, acks[0].envelope.offset);
+  return writer.commit(durability);
+}
+
+/** What they take in the journal, or 0 unless all are persistent, cannot be repeats, and go to queues without a cap. */
+function measurePlain({ routes }: Broker, sends: readonly Envelope[]): number {
+  let bytes = 0;
+  for (let i = 0; i < sends.length; i++) {
+    const envelope = sends[i];
+    const { destination } = envelope;
+    if (!envelope.persistent || envelope.dedupId !== undefined || envelope.headers.b !== undefined) return 0;
+    if (destination.kind !== 'queue' || routes.to(destination).cap !== Infinity) return 0;
+    bytes += envelope.bytes + MESSAGE_OVERHEAD_BYTES;
+  }
+  return bytes;
+}
+
+function commitDraft(
+  broker: Broker,
+  sends: readonly Envelope[],
+  acks: readonly LocalDelivery[],
+  clientId: string | undefined,
+  durability: Durability,
+): Promise<void> {
   const draft = new Draft(broker);
   let isPersistent = acks.length > 0;
   for (const envelope of sends) {
@@ -46,10 +64,6 @@ export function commit(
   draft.checkCaps();
   if (isPersistent) return draft.write(acks.length > 0 ? 'move' : 'send', durability);
   return withoutWaiting(broker, sends, draft.write('send', Durability.written));
-}
-
-function isPlain({ destination, persistent, dedupId, headers }: Envelope): boolean {
-  return destination.kind === 'queue' && persistent && dedupId === undefined && headers.b === undefined;
 }
 
 /** The sender goes on at once, so it is the consumers who wait for the write. */

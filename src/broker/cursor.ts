@@ -1,23 +1,14 @@
 import TinyQueue from 'tinyqueue';
-import type { Slice } from '../platform/slice.js';
 import { type Block, Column, type Entries } from '../store/block.js';
 import { NONE } from '../store/offset-set.js';
 import type { Dispatcher } from './dispatcher.js';
-import type { GroupWaiter, Taker } from './groups.js';
+import type { GroupWaiter } from './groups.js';
 import type { Lane } from './lane.js';
+import type { Search } from './search.js';
 
 /** Past this many messages behind it, a cursor goes back for them instead. */
 const MAX_BEHIND = 16_384;
 const STEPS_PER_CHECK = 32;
-
-/** One attempt to find messages. */
-export interface Search {
-  readonly taker: Taker;
-  readonly now: number;
-  readonly slice: Slice;
-  /** Set when the search must give the event loop a turn, and then be repeated. */
-  isCutShort: boolean;
-}
 
 /** Where the messages lie that a cursor has passed over because their group was held. Both ends are included. */
 interface Skip {
@@ -60,12 +51,12 @@ export class Cursor implements GroupWaiter {
   /** Finds the first available message, and leaves it there. */
   peek(search: Search): boolean {
     for (let steps = 1; !search.isCutShort; steps++) {
-      const behind = this.#behind.pop();
+      const behind = this.#behind.length > 0 ? this.#behind.pop() : undefined;
       if (behind !== undefined) {
         if (behind.skip === undefined ? this.#peekBehind(behind, search) : this.#peekSkip(behind.skip, search)) {
           return true;
         }
-        if (steps % STEPS_PER_CHECK === 0) search.isCutShort = search.slice.isOver();
+        if (steps % STEPS_PER_CHECK === 0) search.checkTime();
       } else if (this.#next >= this.dispatcher.backlog.log.end) {
         return false;
       } else if (this.#peekAhead(search)) {
@@ -115,11 +106,11 @@ export class Cursor implements GroupWaiter {
         if (this.#isHead(entries, i, offset, search)) return true;
         this.#next++;
         if (this.#behind.length > 0) return false;
-        if (++steps % STEPS_PER_CHECK === 0 && (search.isCutShort = search.slice.isOver())) return false;
+        if (++steps % STEPS_PER_CHECK === 0 && search.checkTime()) return false;
       }
     }
     this.#next = block.last + 1;
-    if (this.#next < backlog.log.end) search.isCutShort = search.slice.isOver();
+    if (this.#next < backlog.log.end) search.checkTime();
     return false;
   }
 
@@ -180,16 +171,16 @@ export class Cursor implements GroupWaiter {
     return true;
   }
 
-  #isWanted(entries: Entries, index: number, offset: number, { now }: Search): boolean {
+  #isWanted(entries: Entries, index: number, offset: number, search: Search): boolean {
     const { dispatcher } = this;
     if (!dispatcher.isAvailable(offset)) return false;
     const due = entries.value(Column.due, index);
-    if (due > now) {
+    if (due !== 0 && due > search.now) {
       dispatcher.noteDelayed(offset, due);
       return false;
     }
     const expiration = entries.value(Column.expiration, index);
-    if (expiration !== 0 && expiration <= now) {
+    if (expiration !== 0 && expiration <= search.now) {
       dispatcher.noteExpired(expiration);
       return false;
     }

@@ -2,16 +2,16 @@ import { DONE } from '../model/deferred.js';
 import { ignore } from '../model/errors.js';
 import type { Delivery, Feed, FeedOptions, PollMode } from '../model/provider.js';
 import { yieldTurn } from '../platform/clock.js';
-import { Slice } from '../platform/slice.js';
 import { Phase } from '../store/backlog.js';
 import { Durability } from '../store/store.js';
 import type { Broker } from './broker.js';
-import type { Cursor, Search } from './cursor.js';
+import type { Cursor } from './cursor.js';
 import { deadLetter, isExhausted } from './dead-letters.js';
 import { LocalDelivery } from './delivery.js';
 import type { Taker } from './groups.js';
 import type { Filter, Picker } from './lane.js';
 import { release } from './release.js';
+import { Search } from './search.js';
 import type { Sleeper, Source } from './source.js';
 
 /** A poll asks whether its turn of the event loop is over once it has read about this much. */
@@ -55,7 +55,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
       return [];
     }
     const { barrier } = this.#source;
-    return barrier === undefined ? this.#collect([], max, mode) : barrier.then(() => this.#resume([], max, mode));
+    return barrier === undefined ? this.#collect([], max, mode) : this.#resumeAfter(barrier, [], max, mode);
   }
 
   close(): Promise<void> {
@@ -66,31 +66,35 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   }
 
   /** Goes on with a poll after others have had a turn. */
-  #resume(taken: LocalDelivery[], max: number, mode: PollMode): Delivery[] | Promise<Delivery[]> {
+  async #resumeAfter(pause: Promise<void>, taken: LocalDelivery[], max: number, mode: PollMode): Promise<Delivery[]> {
     const source = this.#source;
     const { store, isolation } = this.#broker;
-    if (store.failure !== undefined) return Promise.reject(store.failure);
-    const { barrier } = source;
-    if (!isolation.allows(source, mode)) {
-      source.sleep(this);
-      return this.#handOver(taken);
+    for (;;) {
+      await pause;
+      if (store.failure !== undefined) throw store.failure;
+      const { barrier } = source;
+      if (!isolation.allows(source, mode)) {
+        source.sleep(this);
+        return this.#handOver(taken);
+      }
+      // Non-persistent sends that came after the poll began need not be seen, and must not starve it.
+      if (source.barrier === undefined || (source.barrier === barrier && !source.isPurging)) {
+        return this.#collect(taken, max, mode);
+      }
+      pause = source.barrier;
     }
-    if (source.barrier === undefined || (source.barrier === barrier && !source.isPurging)) {
-      return this.#collect(taken, max, mode);
-    }
-    return source.barrier.then(() => this.#resume(taken, max, mode));
   }
 
   #collect(taken: LocalDelivery[], max: number, mode: PollMode): Delivery[] | Promise<Delivery[]> {
     const source = this.#source;
     const { clock } = this.#broker.store;
-    const search: Search = { taker: this, now: clock.now(), slice: new Slice(clock), isCutShort: false };
+    const search = new Search(this, clock);
     try {
-      if (source.agenda.next <= search.now) source.agenda.catchUp(search);
+      if (source.agenda.next < Infinity) source.agenda.catchUp(search);
       if (this.contested.size > 0) source.groups.reclaim(this);
       for (let bytes = 0; taken.length < max;) {
         const cursor = search.isCutShort ? undefined : this.#picker.peek(search);
-        if (search.isCutShort) return yieldTurn(clock).then(() => this.#resume(taken, max, mode));
+        if (search.isCutShort) return this.#resumeAfter(yieldTurn(clock), taken, max, mode);
         const size = cursor === undefined ? undefined : this.#take(cursor, taken, mode);
         if (size === undefined) {
           source.sleep(this);
@@ -98,7 +102,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
         }
         if ((bytes += size + MESSAGE_COST_BYTES) < BYTES_PER_CHECK) continue;
         bytes = 0;
-        search.isCutShort = search.slice.isOver();
+        search.checkTime();
       }
     } catch (thrown) {
       const error = this.#broker.explain(thrown);
@@ -149,13 +153,16 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   }
 
   #handOver(taken: LocalDelivery[]): Delivery[] | Promise<Delivery[]> {
-    if (this.#writes.length === 0) return taken;
-    return Promise.all(this.#writes.splice(0)).then(
-      () => taken,
-      (error: unknown) => {
-        release(this.#broker, taken, { outcome: 'unseen' }).catch(ignore);
-        throw error;
-      },
-    );
+    return this.#writes.length === 0 ? taken : this.#handOverLater(taken);
+  }
+
+  async #handOverLater(taken: LocalDelivery[]): Promise<Delivery[]> {
+    try {
+      await Promise.all(this.#writes.splice(0));
+      return taken;
+    } catch (error) {
+      release(this.#broker, taken, { outcome: 'unseen' }).catch(ignore);
+      throw error;
+    }
   }
 }

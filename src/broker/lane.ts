@@ -1,6 +1,7 @@
 import type { Envelope } from '../model/envelope.js';
-import { Cursor, type Search } from './cursor.js';
+import { Cursor } from './cursor.js';
 import type { Dispatcher } from './dispatcher.js';
+import type { Search } from './search.js';
 
 /** It is shown a message without its body. */
 export type Filter = (envelope: Envelope) => boolean;

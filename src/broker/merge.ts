@@ -1,8 +1,9 @@
 import TinyQueue from 'tinyqueue';
 import type { State } from '../store/state.js';
-import type { Cursor, Search } from './cursor.js';
+import type { Cursor } from './cursor.js';
 import type { Dispatcher } from './dispatcher.js';
 import { Lane, type Picker } from './lane.js';
+import type { Search } from './search.js';
 
 /** The first message of a lane, as it was last seen, and its place in the journal. */
 interface Head {
@@ -52,7 +53,7 @@ export class Merge implements Picker {
         if (search.isCutShort) return undefined;
         this.#record(lane, cursor);
         this.#changed.delete(lane);
-        if ((search.isCutShort = search.slice.isOver())) return undefined;
+        if (search.checkTime()) return undefined;
       }
       const head = this.#heap.peek();
       if (head === undefined) return undefined;

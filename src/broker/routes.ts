@@ -73,6 +73,7 @@ export class Routes {
   readonly #queues: Map<string, Route> = new Map();
   readonly #topics: Map<string, Route> = new Map();
   #last: Route | undefined = undefined;
+  #lastAsked: Destination | undefined = undefined;
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -80,9 +81,11 @@ export class Routes {
 
   /** A queue comes into being here. */
   to(destination: Destination): Route {
+    return destination === this.#lastAsked ? (this.#last as Route) : this.#find(destination);
+  }
+
+  #find(destination: Destination): Route {
     const { kind, name } = destination;
-    const last = this.#last;
-    if (last !== undefined && last.destination.name === name && last.destination.kind === kind) return last;
     const routes = kind === 'queue' ? this.#queues : this.#topics;
     let route = routes.get(name);
     if (route === undefined) {
@@ -90,20 +93,21 @@ export class Routes {
       if (routes.size > MAX_DESTINATIONS) routes.clear();
       routes.set(name, (route = this.#build(destination)));
     }
+    this.#lastAsked = destination;
     return (this.#last = route);
   }
 
   /** Call it when subscriptions have changed. */
   forgetTopics(): void {
     this.#topics.clear();
-    this.#last = undefined;
+    this.#lastAsked = undefined;
   }
 
   /** Without a name, all of them. */
   forgetQueues(name?: string): void {
     if (name === undefined) this.#queues.clear();
     else this.#queues.delete(name);
-    this.#last = undefined;
+    this.#lastAsked = undefined;
   }
 
   #build(destination: Destination): Route {

@@ -3,10 +3,9 @@ import { SpoolError } from '../model/errors.js';
 import type { Wait } from '../model/options.js';
 import type { Delivery } from '../model/provider.js';
 import { checkWait } from './arguments.js';
-import type { Holdings } from './holdings.js';
+import { Holding, type Holdings } from './holdings.js';
 import type { Intake } from './intake.js';
 import { type Link, closed } from './link.js';
-import { NO_ACKNOWLEDGER, ReceivedMessage } from './message.js';
 import { type Demand, Receiver } from './receiver.js';
 import type { SessionListeners } from './session-listeners.js';
 import type { Consumer, Message } from './types.js';
@@ -37,7 +36,9 @@ export class SessionConsumer<Body> implements Consumer<Body> {
       acksFirst: holdings.mode === 'auto',
       accept: (deliveries) => {
         if (deliveries.length === 0) return null;
-        return holdings.isAutomatic ? this.#acceptAcknowledged(deliveries).then(first) : holdings.hold(deliveries[0]);
+        return holdings.isAutomatic
+          ? this.#acceptAcknowledged(deliveries).then(first)
+          : holdings.hold(deliveries[0]).toMessage<Body>();
       },
     };
     intake.onWake = () => this.resume();
@@ -59,7 +60,7 @@ export class SessionConsumer<Body> implements Consumer<Body> {
     const accept = (deliveries: Delivery[]): Message<Body>[] | Promise<Message<Body>[]> =>
       holdings.isAutomatic && deliveries.length > 0
         ? this.#acceptAcknowledged(deliveries)
-        : deliveries.map((delivery) => holdings.hold<Body>(delivery));
+        : deliveries.map((delivery) => holdings.hold(delivery).toMessage<Body>());
     return this.#receiver.receive({ max, acksFirst: holdings.mode === 'auto', accept }, options);
   }
 
@@ -67,14 +68,16 @@ export class SessionConsumer<Body> implements Consumer<Body> {
   [Symbol.asyncIterator](): AsyncIterator<Message<Body>, undefined> {
     const { holdings } = this.#host;
     const done = { done: true, value: undefined } as const;
-    let last: Delivery | undefined;
+    let last: Holding | undefined;
     let isLeft = false;
     const left = new AbortController();
     const demand: Demand<IteratorResult<Message<Body>, undefined>> = {
       max: 1,
       acksFirst: false,
       accept: (deliveries) =>
-        deliveries.length === 0 ? done : { done: false, value: holdings.hold((last = deliveries[0])) },
+        deliveries.length === 0
+          ? done
+          : { done: false, value: (last = holdings.hold(deliveries[0])).toMessage<Body>() },
     };
     return {
       next: async () => {
@@ -135,8 +138,9 @@ export class SessionConsumer<Body> implements Consumer<Body> {
   /** Once the acknowledgement is under way, neither an abort nor a close stops the messages from arriving. */
   async #acceptAcknowledged(deliveries: Delivery[]): Promise<Message<Body>[]> {
     const { holdings } = this.#host;
-    const messages = deliveries.map((delivery) => new ReceivedMessage<Body>(delivery, NO_ACKNOWLEDGER));
-    const write = holdings.acknowledge(deliveries);
+    const taken = deliveries.map((delivery) => new Holding(holdings, delivery));
+    const messages = taken.map((holding) => holding.toMessage<Body>());
+    const write = holdings.acknowledge(taken);
     if (holdings.mode === 'auto') await write;
     return messages;
   }

@@ -6,109 +6,185 @@ import { type Link, NO_SENDS, closed } from './link.js';
 import { type Acknowledger, NO_ACKNOWLEDGER, ReceivedMessage } from './message.js';
 import type { Message } from './types.js';
 
+/** So many settled entries may stay in the list, beyond as many as are held. */
+const MAX_SETTLED = 16;
+
+/** One message in a session's hands. */
+export class Holding implements Acknowledger {
+  readonly delivery: Delivery;
+  state: 'held' | 'settled' | 'handed back' = 'settled';
+  /** Whether the session's list has it. */
+  isListed: boolean = false;
+  readonly #holdings: Holdings;
+
+  constructor(holdings: Holdings, delivery: Delivery) {
+    this.delivery = delivery;
+    this.#holdings = holdings;
+  }
+
+  toMessage<Body>(): Message<Body> {
+    return new ReceivedMessage<Body>(this.delivery, this.#holdings.isManual ? this : NO_ACKNOWLEDGER);
+  }
+
+  ack(): Promise<void> {
+    return this.#holdings.ack(this);
+  }
+
+  nack(delay: number | undefined): Promise<void> {
+    return this.#holdings.nack(this, delay);
+  }
+}
+
 /** The messages that a session has given to the application and not yet settled, and the rules of its ack mode. */
-export class Holdings implements Acknowledger {
+export class Holdings {
   readonly mode: AckMode;
   /** Whether the session acknowledges by itself. */
   readonly isAutomatic: boolean;
+  /** Whether messages have an `ack` that does something. */
+  readonly isManual: boolean;
   /** Changes whenever messages go back, so that a poll from before then knows that it may be out of order. */
   epoch: number = 0;
+  /** How many are held. */
+  size: number = 0;
   isClosed: boolean = false;
   readonly #link: Link;
-  readonly #acknowledger: Acknowledger;
-  #held: Set<Delivery> = new Set();
-  readonly #handedBack: WeakSet<Delivery> = new WeakSet();
+  /** All that are held, among some that no longer are. A Set would cost as much as the rest of a receive. */
+  #list: Holding[] = [];
   /** The last write of acknowledgements, and those that share it. */
   #write: Promise<void> = DONE;
-  #writing: Delivery[] = [];
+  #writing: Holding[] = [];
   #written: Promise<unknown> = DONE;
 
   constructor(link: Link, mode: AckMode) {
     this.mode = mode;
     this.isAutomatic = mode === 'auto' || mode === 'dups-ok';
+    this.isManual = mode === 'individual' || mode === 'client';
     this.#link = link;
-    this.#acknowledger = mode === 'individual' || mode === 'client' ? this : NO_ACKNOWLEDGER;
-  }
-
-  get size(): number {
-    return this.#held.size;
   }
 
   /** The application is about to see it. */
-  hold<Body>(delivery: Delivery): Message<Body> {
-    this.#held.add(delivery);
-    return new ReceivedMessage<Body>(delivery, this.#acknowledger);
+  hold(delivery: Delivery): Holding {
+    const holding = new Holding(this, delivery);
+    this.#add(holding);
+    return holding;
   }
 
-  takeAll(): Delivery[] {
-    const all = [...this.#held];
-    this.#held = new Set();
+  takeAll(): Holding[] {
+    const all = this.#prune();
+    for (const holding of all) {
+      holding.state = 'settled';
+      holding.isListed = false;
+    }
+    this.#list = [];
+    this.size = 0;
     return all;
   }
 
-  ack(delivery: Delivery): Promise<void> {
+  ack(holding: Holding): Promise<void> {
     if (this.isClosed) return Promise.reject(closed('session'));
     if (this.#link.ended !== undefined) return Promise.reject(this.#link.ended);
-    if (this.mode === 'individual' && this.#held.delete(delivery)) return this.acknowledge([delivery]);
-    if (this.#handedBack.has(delivery)) return Promise.reject(handedBack());
-    return this.mode === 'client' && this.#held.size > 0 ? this.acknowledge(this.takeAll()) : this.#write;
+    if (this.mode === 'individual' && this.#take(holding)) return this.#acknowledgeOne(holding);
+    if (holding.state === 'handed back') return Promise.reject(handedBack());
+    return this.mode === 'client' && this.size > 0 ? this.acknowledge(this.takeAll()) : this.#write;
   }
 
-  async nack(delivery: Delivery, delay: number | undefined): Promise<void> {
+  async nack(holding: Holding, delay: number | undefined): Promise<void> {
     if (this.isClosed) throw closed('session');
     this.#link.check();
-    if (this.#held.delete(delivery)) {
-      return this.release([delivery], { outcome: 'failed', delay, reason: 'The consumer refused it with nack' });
+    if (this.#take(holding)) {
+      return this.release([holding], { outcome: 'failed', delay, reason: 'The consumer refused it with nack' });
     }
-    if (this.#handedBack.has(delivery)) throw handedBack();
+    if (holding.state === 'handed back') throw handedBack();
     throw new SpoolError('ILLEGAL_STATE', 'This message is acknowledged already.');
   }
 
   /** In the automatic modes: the application is done with the message, unless `failure` says otherwise. */
-  finish(delivery: Delivery, failure?: Release): Promise<void> {
-    if (!this.isAutomatic || !this.#held.delete(delivery) || this.#link.ended !== undefined) return DONE;
-    if (failure !== undefined) return this.release([delivery], failure);
-    const write = this.acknowledge([delivery]);
+  finish(holding: Holding, failure?: Release): Promise<void> {
+    if (!this.isAutomatic || !this.#take(holding) || this.#link.ended !== undefined) return DONE;
+    if (failure !== undefined) return this.release([holding], failure);
+    const write = this.#acknowledgeOne(holding);
     return this.mode === 'auto' ? write : DONE;
   }
 
-  /** Requires: they are no longer held. If the write fails they are held again, or in an automatic mode go back. */
-  acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    const write = this.#link.provider.commit(NO_SENDS, deliveries, this.mode === 'dups-ok');
-    // Acknowledgements that share a write share its promise, so one handler serves them all.
-    if (write !== this.#write) {
-      const writing: Delivery[] = (this.#writing = []);
-      this.#write = write;
-      this.#written = write.then(
-        () => (writing.length = 0),
-        (error: unknown) => this.#restore(write, writing, error),
-      );
-    }
-    for (const delivery of deliveries) this.#writing.push(delivery);
+  /** Requires: they are not held. If the write fails they are held again, or in an automatic mode go back. */
+  acknowledge(holdings: readonly Holding[]): Promise<void> {
+    const write = this.#commit(deliveriesOf(holdings));
+    for (const holding of holdings) this.#writing.push(holding);
     return write;
   }
 
-  /** Requires: they are no longer held. */
-  release(deliveries: readonly Delivery[], release: Release): Promise<void> {
-    if (deliveries.length === 0) return DONE;
+  /** Requires: they are not held. */
+  release(holdings: readonly Holding[], release: Release): Promise<void> {
+    if (holdings.length === 0) return DONE;
     this.epoch++;
-    if (this.mode === 'individual' || this.mode === 'client')
-      for (const delivery of deliveries) this.#handedBack.add(delivery);
-    return this.#link.provider.release(deliveries, release);
+    for (const holding of holdings) holding.state = 'handed back';
+    return this.#link.provider.release(deliveriesOf(holdings), release);
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
-    await Promise.all([this.#link.handBack(this.takeAll(), { outcome: 'closed' }), this.#written.catch(ignore)]);
+    const handingBack = this.#link.handBack(deliveriesOf(this.takeAll()), { outcome: 'closed' });
+    await Promise.all([handingBack, this.#written.catch(ignore)]);
   }
 
-  #restore(write: Promise<void>, deliveries: readonly Delivery[], error: unknown): Promise<void> {
+  #add(holding: Holding): void {
+    holding.state = 'held';
+    this.size++;
+    if (holding.isListed) return;
+    holding.isListed = true;
+    this.#list.push(holding);
+  }
+
+  /** False if it was not held. */
+  #take(holding: Holding): boolean {
+    if (holding.state !== 'held') return false;
+    holding.state = 'settled';
+    // What stays listed keeps its body alive.
+    if (--this.size === 0 || this.#list.length > 2 * this.size + MAX_SETTLED) this.#prune();
+    return true;
+  }
+
+  #prune(): Holding[] {
+    const list = this.#list;
+    let kept = 0;
+    for (const holding of list) if ((holding.isListed = holding.state === 'held')) list[kept++] = holding;
+    while (list.length > kept) list.pop();
+    return list;
+  }
+
+  #acknowledgeOne(holding: Holding): Promise<void> {
+    const write = this.#commit([holding.delivery]);
+    this.#writing.push(holding);
+    return write;
+  }
+
+  #commit(deliveries: readonly Delivery[]): Promise<void> {
+    const write = this.#link.provider.commit(NO_SENDS, deliveries, this.mode === 'dups-ok');
+    if (write !== this.#write) this.#follow(write);
+    return write;
+  }
+
+  /** Acknowledgements that share a write share its promise, so one handler serves them all. */
+  #follow(write: Promise<void>): void {
+    const writing: Holding[] = (this.#writing = []);
+    this.#write = write;
+    this.#written = write.then(
+      () => (writing.length = 0),
+      (error: unknown) => this.#restore(write, writing, error),
+    );
+  }
+
+  #restore(write: Promise<void>, holdings: readonly Holding[], error: unknown): Promise<void> {
     if (this.#write === write) this.#write = DONE;
     if (this.mode === 'dups-ok') this.#link.warn(error);
-    if (this.isAutomatic || this.isClosed) return this.#link.handBack(deliveries, { outcome: 'closed' });
-    for (const delivery of deliveries) this.#held.add(delivery);
+    if (this.isAutomatic || this.isClosed) return this.#link.handBack(deliveriesOf(holdings), { outcome: 'closed' });
+    for (const holding of holdings) this.#add(holding);
     return DONE;
   }
+}
+
+export function deliveriesOf(holdings: readonly Holding[]): Delivery[] {
+  return holdings.map(({ delivery }) => delivery);
 }
 
 function handedBack(): SpoolError {

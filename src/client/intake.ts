@@ -40,6 +40,17 @@ export class Intake {
       this.isDry = result.length < max && wakeUps === this.#wakeUps;
       return result;
     }
+    this.#await(result, max, wakeUps, take, fail);
+    return undefined;
+  }
+
+  #await(
+    result: Promise<Delivery[]>,
+    max: number,
+    wakeUps: number,
+    take: (found: Delivery[]) => void,
+    fail: (error: unknown) => void,
+  ): void {
     this.#polling = result.then(
       (found) => {
         this.#polling = undefined;
@@ -52,7 +63,6 @@ export class Intake {
         fail(error);
       },
     );
-    return undefined;
   }
 
   async polled(): Promise<void> {

@@ -50,9 +50,7 @@ export class Link {
       this.check();
       const envelope = this.composer.one(to, body, options, false);
       const write = this.provider.commit([envelope], NO_ACKS);
-      if (envelope.dedupId !== undefined) return write.then(() => envelope.duplicateOf ?? envelope.id);
-      const { id } = envelope;
-      return write.then(() => id);
+      return envelope.dedupId === undefined ? resolveWith(write, envelope.id) : resolveWithFirstId(write, envelope);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -89,6 +87,16 @@ export class Link {
     this.ended = reason;
     this.#keepAlive?.cancel();
   }
+}
+
+/** Unlike the envelope, the id does not keep the body alive. */
+function resolveWith(write: Promise<void>, id: string): Promise<string> {
+  return write.then(() => id);
+}
+
+async function resolveWithFirstId(write: Promise<void>, envelope: Envelope): Promise<string> {
+  await write;
+  return envelope.duplicateOf ?? envelope.id;
 }
 
 export function closed(what: string): SpoolError {

@@ -10,8 +10,8 @@ const NACK_OPTIONS = new Set(['delay']);
 
 /** Whoever settles a message on the application's word. */
 export interface Acknowledger {
-  ack(delivery: Delivery): Promise<void>;
-  nack(delivery: Delivery, delay: number | undefined): Promise<void>;
+  ack(): Promise<void>;
+  nack(delay: number | undefined): Promise<void>;
 }
 
 /** For messages that are settled some other way, or not at all. */
@@ -46,13 +46,11 @@ export class ReceivedMessage<Body> implements Message<Body> {
   declare readonly replyTo?: Destination;
   declare readonly group?: string;
   declare readonly origin?: Origin;
-  readonly #delivery: Delivery;
   readonly #acknowledger: Acknowledger;
 
   constructor(delivery: Delivery, acknowledger: Acknowledger) {
     const { envelope } = delivery;
     const { headers } = envelope;
-    this.#delivery = delivery;
     this.#acknowledger = acknowledger;
     this.id = envelope.id;
     this.offset = envelope.offset;
@@ -80,12 +78,12 @@ export class ReceivedMessage<Body> implements Message<Body> {
   }
 
   ack(): Promise<void> {
-    return this.#acknowledger.ack(this.#delivery);
+    return this.#acknowledger.ack();
   }
 
   async nack(options: { delay?: number } = {}): Promise<void> {
     checkOptions('the nack options', options, NACK_OPTIONS);
     checkDuration('delay', options.delay);
-    return this.#acknowledger.nack(this.#delivery, options.delay);
+    return this.#acknowledger.nack(options.delay);
   }
 }

@@ -50,9 +50,13 @@ export class Receiver {
     const isFirst = this.#waiters.size === 0 && !this.#intake.isPolling && this.#link.isStarted;
     const found = isFirst ? this.#poll(demand) : undefined;
     if (found !== undefined && (found.length > 0 || wait?.timeout === 0)) return Promise.resolve(demand.accept(found));
+    return this.#wait(demand, wait, isFirst, found === undefined);
+  }
+
+  #wait<Result>(demand: Demand<Result>, wait: Wait | undefined, isFirst: boolean, isPolling: boolean): Promise<Result> {
     return new Promise<Result>((resolve, reject) => {
       const waiter = this.#enlist(demand, resolve as (result: unknown) => void, reject, wait);
-      if (isFirst) this.#served = found === undefined ? waiter : undefined;
+      if (isFirst) this.#served = isPolling ? waiter : undefined;
       else if (waiter.isOverdue || !this.#intake.isDry) this.pump();
     });
   }

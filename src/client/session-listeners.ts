@@ -85,13 +85,13 @@ export class SessionListeners {
     if (listener === undefined || epoch !== holdings.epoch || !this.#link.isStarted) {
       return this.#link.handBack(found, { outcome: 'unseen' });
     }
-    const [delivery] = found;
+    const holding = holdings.hold(found[0]);
     try {
-      await listener(holdings.hold(delivery));
+      await listener(holding.toMessage());
     } catch (thrown) {
       this.#link.warn(thrown);
-      return holdings.finish(delivery, { outcome: 'failed', reason: describeThrown(thrown) });
+      return holdings.finish(holding, { outcome: 'failed', reason: describeThrown(thrown) });
     }
-    await holdings.finish(delivery);
+    await holdings.finish(holding);
   }
 }

@@ -8,7 +8,7 @@ import type { Delivery, Release } from '../model/provider.js';
 import { checkConsumerOptions, checkSelection, checkXid } from './arguments.js';
 import { checkSendOptions } from './composer.js';
 import { SessionConsumer } from './consumer.js';
-import { Holdings } from './holdings.js';
+import { Holdings, deliveriesOf } from './holdings.js';
 import { Intake } from './intake.js';
 import { type Link, type Part, closed } from './link.js';
 import { NO_ACKNOWLEDGER, ReceivedMessage } from './message.js';
@@ -162,7 +162,7 @@ export class ClientSession implements Session, Part {
     try {
       const sends = this.#transaction(what).take();
       const acks = this.#holdings.takeAll();
-      const outcome = write(sends, acks).catch(async (error: unknown) => {
+      const outcome = write(sends, deliveriesOf(acks)).catch(async (error: unknown) => {
         const how: Release = isRefusal(error)
           ? { outcome: 'refused' }
           : { outcome: 'rolled-back', reason: describeThrown(error) };

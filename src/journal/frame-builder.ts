@@ -7,6 +7,7 @@ import {
   RECORD_HEADER_BYTES,
   frameAt,
 } from './frame.js';
+import { put32 } from './integers.js';
 
 /** Past this, a frame takes no new transaction, so that few small ones span two frames. */
 const FRAME_TARGET_BYTES = 56 * 1024;
@@ -21,6 +22,8 @@ export class FrameBuilder {
   frameSerial: number = 0;
   /** Where each frame starts. The last is still open. */
   readonly #starts: number[] = [];
+  /** Where the open frame starts. Before the first, it looks full. */
+  #frameStart: number = -MAX_FRAME_BYTES;
   #flags: number = 0;
   /** The header of the last record of the open transaction, or -1 between transactions. */
   #lastRecord: number = -1;
@@ -31,7 +34,10 @@ export class FrameBuilder {
 
   /** Makes room for `bytes` more in one step. */
   expect(bytes: number): void {
-    if (this.length + bytes <= this.buffer.length) return;
+    if (this.length + bytes > this.buffer.length) this.#grow(bytes);
+  }
+
+  #grow(bytes: number): void {
     const larger = Buffer.allocUnsafeSlow(Math.max(this.length + bytes, this.buffer.length * 2));
     this.buffer.copy(larger, 0, 0, this.length);
     this.buffer = larger;
@@ -39,16 +45,16 @@ export class FrameBuilder {
 
   /** Opens a new frame unless a record of `bytes` belongs in the current one. */
   makeWayFor(bytes: number): void {
-    const frames = this.#starts.length;
-    if (frames > 0) {
-      const used = this.length - this.#starts[frames - 1];
-      if (used === FRAME_HEADER_BYTES) return;
-      const fits = used + RECORD_HEADER_BYTES + bytes <= MAX_FRAME_BYTES;
-      if (fits && (this.#lastRecord >= 0 || used < FRAME_TARGET_BYTES)) return;
-      this.#closeFrame();
-    }
+    const used = this.length - this.#frameStart;
+    const fits = used + RECORD_HEADER_BYTES + bytes <= MAX_FRAME_BYTES;
+    if ((fits && (this.#lastRecord >= 0 || used < FRAME_TARGET_BYTES)) || used === FRAME_HEADER_BYTES) return;
+    this.#openFrame();
+  }
+
+  #openFrame(): void {
+    if (this.#starts.length > 0) this.#closeFrame();
     this.expect(FRAME_HEADER_BYTES);
-    this.#starts.push(this.length);
+    this.#starts.push((this.#frameStart = this.length));
     this.#flags = this.#lastRecord >= 0 ? BEGINS_INSIDE : 0;
     this.length += FRAME_HEADER_BYTES;
     this.frameSerial = ++framesBegun;
@@ -59,7 +65,7 @@ export class FrameBuilder {
     this.makeWayFor(bytes);
     this.expect(RECORD_HEADER_BYTES + bytes);
     const at = this.length;
-    this.buffer.writeInt32LE(bytes | ENDS_INSIDE, at);
+    put32(this.buffer, at, bytes | ENDS_INSIDE);
     this.#lastRecord = at;
     this.length = at + RECORD_HEADER_BYTES + bytes;
     return at + RECORD_HEADER_BYTES;
@@ -85,7 +91,7 @@ export class FrameBuilder {
   }
 
   #closeFrame(): void {
-    const at = this.#starts[this.#starts.length - 1];
+    const at = this.#frameStart;
     const flags = this.#flags | (this.#lastRecord >= 0 ? ENDS_INSIDE : 0);
     this.buffer.writeInt32LE((this.length - at - FRAME_HEADER_BYTES) | flags, at + 4);
   }

@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
 import CRC32 from 'crc-32';
+import { getSigned32 } from './integers.js';
 import type { Segment } from './segment.js';
 
 // A frame is a header and a payload of whole records. docs/format.md has the layout.
@@ -64,7 +65,7 @@ export function frameSyncedThrough(buffer: Buffer, at: number): number {
 
 /** Where the record whose header is at `at` ends, and the next begins. */
 export function recordEnd(buffer: Buffer, at: number): number {
-  return at + RECORD_HEADER_BYTES + (buffer.readInt32LE(at) & LENGTH_MASK);
+  return at + RECORD_HEADER_BYTES + (getSigned32(buffer, at) & LENGTH_MASK);
 }
 
 export function endsTransaction(buffer: Buffer, at: number): boolean {

@@ -8,6 +8,7 @@ import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 import { Batch, Durability } from './batch.js';
 import { type Frame, sealFrame } from './frame.js';
+import { RecentBatches } from './recent-batches.js';
 import type { Reserve } from './reserve.js';
 import { SEGMENT_HEADER_BYTES, type Segment } from './segment.js';
 import { createSegment } from './segment-files.js';
@@ -16,7 +17,6 @@ import { SegmentWriter, SyncPace } from './segment-writer.js';
 /** Past this a batch takes no more, and later transactions wait their turn in the next. */
 const BATCH_BYTES = 4 * 2 ** 20;
 const FIRST_BUFFER_BYTES = 64 * 1024;
-const SPARE_BUFFERS = 4;
 /** Under every policy, no more than this is confirmed and unsynced. It bounds what a power cut can take. */
 export const MAX_UNSYNCED_BYTES = 16 * 2 ** 20;
 /** Positions are 32 bits, and one more transaction must always fit. */
@@ -54,6 +54,7 @@ export class Journal {
   /** Differs between transactions that are bound for different segments. */
   segmentSerial: number = 1;
   failure: SpoolError | undefined = undefined;
+  readonly recent: RecentBatches = new RecentBatches();
 
   readonly #options: JournalOptions;
   readonly #owner: JournalOwner;
@@ -62,7 +63,6 @@ export class Journal {
   /** The last takes new transactions. */
   #batches: Batch[] = [];
   readonly #tasks: (() => Promise<void>)[] = [];
-  readonly #spares: Buffer[] = [];
   /** Where the open segment will end once all batches are written. */
   #projected: number;
   #lengthAtBegin: number = 0;
@@ -100,7 +100,7 @@ export class Journal {
     if (batch === undefined || rolls || batch.length >= BATCH_BYTES || batch.isSalvaged) {
       const size =
         batch !== undefined && batch.length >= BATCH_BYTES ? BATCH_BYTES + FIRST_BUFFER_BYTES : FIRST_BUFFER_BYTES;
-      batch = new Batch(this.#spares.pop() ?? Buffer.allocUnsafeSlow(size));
+      batch = new Batch(this.recent.takeBuffer() ?? Buffer.allocUnsafeSlow(size));
       this.#batches.push(batch);
       if (rolls) {
         batch.startsSegment = true;
@@ -261,7 +261,7 @@ export class Journal {
       return this.#abandon(batch, error);
     }
     batch.resolve();
-    if (this.#spares.length < SPARE_BUFFERS && batch.buffer.length <= 2 * BATCH_BYTES) this.#spares.push(batch.buffer);
+    this.recent.keep(this.#writer.segment, frames);
   }
 
   #abandon(batch: Batch, cause: unknown): void {

@@ -85,7 +85,7 @@ export class Envelope implements Selectable {
   }
 
   get id(): string {
-    return this.prefix.text + this.serial;
+    return this.prefix.id(this.serial);
   }
 
   get payloadBytes(): number {

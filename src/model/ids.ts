@@ -1,5 +1,7 @@
 export const ID_PREFIX_BYTES = 10;
 
+const LAST_DIGITS = Array.from({ length: 1000 }, (_, value) => String(value).padStart(3, '0'));
+
 /** The random half of a message id, which all messages of one connection share. A serial number is the other. */
 export class IdPrefix {
   /** The prefix's bytes as little-endian integers, ready to be stored. */
@@ -7,11 +9,24 @@ export class IdPrefix {
   readonly second: number;
   readonly third: number;
   readonly text: string;
+  /** The last id without its last three digits, and the serial number at which those are 0. */
+  #stem: string = '';
+  #stemSerial: number = -1000;
 
   constructor(bytes: Buffer, at: number = 0) {
     this.first = bytes.readInt32LE(at);
     this.second = bytes.readInt32LE(at + 4);
     this.third = bytes.readUInt16LE(at + 8);
     this.text = `ID:${bytes.toString('hex', at, at + ID_PREFIX_BYTES)}-`;
+  }
+
+  /** The text and the serial number. Turning a number into text costs twice as much as all this. */
+  id(serial: number): string {
+    const rest = serial - this.#stemSerial;
+    if (rest >= 0 && rest < 1000) return this.#stem + LAST_DIGITS[rest];
+    if (serial < 1000) return this.text + serial;
+    this.#stem = this.text + Math.floor(serial / 1000);
+    this.#stemSerial = serial - (serial % 1000);
+    return this.#stem + LAST_DIGITS[serial % 1000];
   }
 }

@@ -1,21 +1,26 @@
 import { type Frame, RECORD_HEADER_BYTES } from '../journal/frame.js';
+import { get48 } from '../journal/integers.js';
 import { MAX_UNSYNCED_BYTES } from '../journal/journal.js';
 import { MAX_TRANSACTION_BYTES, MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
 import { Pattern } from '../model/wildcard.js';
-import { RETAINER } from './backlog.js';
+import { type Backlog, RETAINER } from './backlog.js';
 import { checkedRecordEnd } from './indexed-segment.js';
 import type { Log } from './log.js';
 import { Part, messageAudience, messageLog, messageOffset, messageParts } from './message-record.js';
 import { OffsetSet } from './offset-set.js';
 import {
+  BOUND_BYTES,
   type Command,
   type Note,
+  REMOVAL_RANGES,
   Reason,
   RecordType,
   declaredLog,
   readControl,
   readDeclaration,
-  readRemoval,
+  removalLog,
+  removalReader,
+  removalReason,
 } from './records.js';
 import { type State, isLasting } from './state.js';
 
@@ -28,25 +33,78 @@ import { type State, isLasting } from './state.js';
  */
 export const CRASH_GAP = MAX_UNSYNCED_BYTES / 32;
 
-/** Applies a frame of the open segment. A running store has applied its notes already. */
+/** Consecutive offsets of one backlog that are added, or removed for one reason, in a single step. */
+class Run {
+  backlog: Backlog | undefined = undefined;
+  #reason: Reason | undefined = undefined;
+  #from: number = 0;
+  #to: number = 0;
+
+  /** Without a `reason`, they are added. */
+  extend(backlog: Backlog, reason: Reason | undefined, from: number, to: number): void {
+    if (backlog !== this.backlog || reason !== this.#reason || from !== this.#to || to < from) {
+      this.apply();
+      this.backlog = backlog;
+      this.#reason = reason;
+      this.#from = from;
+    }
+    this.#to = to;
+  }
+
+  apply(): void {
+    if (this.#reason === undefined) this.backlog?.waiting.addRange(this.#from, this.#to);
+    else this.backlog?.remove(this.#from, this.#to, this.#reason);
+    this.backlog = undefined;
+  }
+}
+
+/**
+ * Applies a frame of the open segment. A running store has applied its notes already. Additions and removals may
+ * overtake one another, since a removal only names what an earlier batch confirmed.
+ */
 export function applyFrame(state: State, frame: Frame, withNotes: boolean): void {
   const { buffer } = frame;
   const segment = state.open;
+  const added = new Run();
+  const removed = new Run();
   let log: Log | undefined;
   for (let at = frame.start, end; at < frame.end; at = end) {
     end = checkedRecordEnd(frame, at);
     const body = at + RECORD_HEADER_BYTES;
-    if (buffer[body] !== RecordType.message) {
-      if (withNotes || buffer[body] !== RecordType.note) applyOther(state, buffer, body, end);
+    const type = buffer[body];
+    if (type === RecordType.message) {
+      const block = segment.add(frame, at, end);
+      if (log?.id !== block.log) log = logOfMessage(state, buffer, body);
+      if (block.count === 1) log.attach(block);
+      else if (messageParts(buffer, body) !== 0) log.absorb(block);
+      else log.priorities |= block.priorities;
+      if (log.queue === undefined) addToAudience(state, log, buffer, body, end);
+      else added.extend(log.queue, undefined, block.last, block.last + 1);
+      noteGrown(state, log, block.last);
+    } else if (type === RecordType.removal) {
+      extendRemoved(state, removed, buffer, body, end);
+    } else if (type === RecordType.declaration) {
+      applyOther(state, buffer, body, end);
+    } else if (withNotes || type !== RecordType.note) {
+      added.apply();
+      removed.apply();
+      applyOther(state, buffer, body, end);
       log = undefined;
-      continue;
     }
-    const block = segment.add(frame, at, end);
-    if (log?.id !== block.log) log = logOfMessage(state, buffer, body);
-    if (block.count === 1) log.attach(block);
-    else if (messageParts(buffer, body) !== 0) log.absorb(block);
-    else log.priorities |= block.priorities;
-    applyMessage(state, log, buffer, body, end);
+  }
+  added.apply();
+  removed.apply();
+}
+
+function extendRemoved(state: State, run: Run, buffer: Buffer, at: number, end: number): void {
+  const reason = removalReason(buffer, at, end);
+  const log = removalLog(buffer, at);
+  const reader = removalReader(buffer, at);
+  const isSame = run.backlog !== undefined && run.backlog.log.id === log && run.backlog.reader === reader;
+  const backlog = isSame ? run.backlog : state.findBacklog({ log, reader });
+  if (backlog === undefined) return;
+  for (let i = at + REMOVAL_RANGES; i < end; i += 2 * BOUND_BYTES) {
+    run.extend(backlog, reason, get48(buffer, i), get48(buffer, i + BOUND_BYTES));
   }
 }
 
@@ -59,25 +117,32 @@ export function logOfMessage(state: State, buffer: Buffer, at: number): Log {
 /** Adds the message to the backlogs that it is for. */
 export function applyMessage(state: State, log: Log, buffer: Buffer, at: number, end: number): void {
   const offset = messageOffset(buffer, at);
-  if (log.queue !== undefined) {
-    log.queue.waiting.add(offset);
-  } else if ((messageParts(buffer, at) & Part.audience) !== 0) {
-    const bounds = messageAudience(buffer, at, end);
-    for (let i = 0; i < bounds.length; i += 2) {
-      if (bounds[i + 1] - bounds[i] > state.subscriptions.size + 1) {
-        // Some of these have gone, so the range may be far longer than the list.
-        if (bounds[i] <= RETAINER) log.backlog(RETAINER).waiting.add(offset);
-        for (const id of state.subscriptions.keys()) {
-          if (id >= bounds[i] && id < bounds[i + 1]) log.backlog(id).waiting.add(offset);
-        }
-        continue;
+  if (log.queue === undefined) addToAudience(state, log, buffer, at, end);
+  else log.queue.waiting.add(offset);
+  noteGrown(state, log, offset);
+}
+
+function addToAudience(state: State, log: Log, buffer: Buffer, at: number, end: number): void {
+  if ((messageParts(buffer, at) & Part.audience) === 0) return;
+  const offset = messageOffset(buffer, at);
+  const bounds = messageAudience(buffer, at, end);
+  for (let i = 0; i < bounds.length; i += 2) {
+    if (bounds[i + 1] - bounds[i] > state.subscriptions.size + 1) {
+      // Some of these have gone, so the range may be far longer than the list.
+      if (bounds[i] <= RETAINER) log.backlog(RETAINER).waiting.add(offset);
+      for (const id of state.subscriptions.keys()) {
+        if (id >= bounds[i] && id < bounds[i + 1]) log.backlog(id).waiting.add(offset);
       }
-      for (let id = bounds[i]; id < bounds[i + 1]; id++) {
-        if (id === RETAINER || state.subscriptions.has(id)) log.backlog(id).waiting.add(offset);
-      }
+      continue;
+    }
+    for (let id = bounds[i]; id < bounds[i + 1]; id++) {
+      if (id === RETAINER || state.subscriptions.has(id)) log.backlog(id).waiting.add(offset);
     }
   }
-  log.end = Math.max(log.end, offset + 1);
+}
+
+function noteGrown(state: State, log: Log, offset: number): void {
+  if (offset >= log.end) log.end = offset + 1;
   log.version++;
   if (log.hasGrown) return;
   log.hasGrown = true;
@@ -91,11 +156,9 @@ export function applyOther(state: State, buffer: Buffer, at: number, end: number
       if (!state.logs.has(declaredLog(buffer, at))) state.addLog(readDeclaration(buffer, at, end));
       return;
     case RecordType.removal: {
-      const removal = readRemoval(buffer, at, end);
-      const { bounds, reason } = removal;
-      const backlog = state.findBacklog(removal);
-      for (let i = 0; i < bounds.length; i += 2) backlog?.remove(bounds[i], bounds[i + 1], reason);
-      return;
+      const run = new Run();
+      extendRemoved(state, run, buffer, at, end);
+      return run.apply();
     }
     case RecordType.command:
       return applyCommand(state, readControl(buffer, at, end));

@@ -1,8 +1,9 @@
 import type { Destination } from '../model/destination.js';
 import { BodyKind, Envelope } from '../model/envelope.js';
 import { IdPrefix } from '../model/ids.js';
-import { get16, get32, get48, getSigned32, put16, put32, put48 } from './integers.js';
+import { get16, get32, get48, getSigned32, put16, put32, put48 } from '../journal/integers.js';
 import { RecordType } from './records.js';
+import { type Copier, ONE_BY_ONE } from './slabs.js';
 
 // Throughout, `at` is the record's type byte and `end` is where it ends. docs/format.md has the layout.
 
@@ -155,7 +156,14 @@ export function messageAudience(buffer: Buffer, at: number, end: number): number
 let lastPrefix = new IdPrefix(Buffer.alloc(10));
 
 /** The envelope owns its bytes. Without `withBody`, its payload is empty. */
-export function readMessage(buffer: Buffer, at: number, end: number, to: Destination, withBody: boolean): Envelope {
+export function readMessage(
+  buffer: Buffer,
+  at: number,
+  end: number,
+  to: Destination,
+  withBody: boolean,
+  copier: Copier = ONE_BY_ONE,
+): Envelope {
   const traits = buffer[at + TRAITS];
   const parts = buffer[at + PARTS];
   const bodyKind = ((traits >> 4) & 3) as BodyKind;
@@ -163,9 +171,10 @@ export function readMessage(buffer: Buffer, at: number, end: number, to: Destina
   let packedHeaders: Buffer | undefined;
   if (next > end || bodyKind > BodyKind.data) throw new RangeError('a message record is malformed');
   if ((parts & Part.audience) !== 0) next = sizedEnd(buffer, next, end);
-  if ((parts & Part.headers) !== 0) packedHeaders = copyOut(buffer, next + 4, (next = sizedEnd(buffer, next, end)));
+  if ((parts & Part.headers) !== 0) packedHeaders = copier.copy(buffer, next + 4, (next = sizedEnd(buffer, next, end)));
   let payload: string | Buffer = '';
-  if (withBody) payload = bodyKind === BodyKind.text ? buffer.toString('utf8', next, end) : copyOut(buffer, next, end);
+  if (withBody)
+    payload = bodyKind === BodyKind.text ? buffer.toString('utf8', next, end) : copier.copy(buffer, next, end);
   if (
     lastPrefix.first !== getSigned32(buffer, at + ID_PREFIX) ||
     lastPrefix.second !== getSigned32(buffer, at + ID_PREFIX + 4) ||
@@ -184,10 +193,4 @@ export function readMessage(buffer: Buffer, at: number, end: number, to: Destina
   envelope.groupHash = messageDouble(buffer, at, Part.group);
   envelope.packedHeaders = packedHeaders;
   return envelope;
-}
-
-function copyOut(buffer: Buffer, start: number, end: number): Buffer {
-  const copy = Buffer.allocUnsafe(end - start);
-  buffer.copy(copy, 0, start, end);
-  return copy;
 }

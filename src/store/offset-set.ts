@@ -44,6 +44,16 @@ export class OffsetSet {
     if (++chunk.count === CHUNK_BITS) chunk.words = FULL;
   }
 
+  addRange(from: number, to: number): void {
+    while (from < to) {
+      const start = from & BIT_MASK;
+      const end = Math.min(start + to - from, CHUNK_BITS);
+      const chunk = this.#find(from - start) ?? this.#insert(from - start);
+      this.size += setBits(chunk, start, end);
+      from += end - start;
+    }
+  }
+
   delete(offset: number): boolean {
     return this.deleteRange(offset, offset + 1) > 0;
   }
@@ -62,7 +72,8 @@ export class OffsetSet {
       if (chunk.count > 0) chunks[kept++] = chunk;
       else if (chunk.words !== FULL && spares.length < MAX_SPARES) spares.push(chunk.words);
     }
-    if (kept < i) chunks.splice(kept, i - kept);
+    if (kept === i - 1 && i === chunks.length) chunks.pop();
+    else if (kept < i) chunks.splice(kept, i - kept);
     return before - this.size;
   }
 
@@ -182,6 +193,20 @@ function unpackWords(content: number[] | Uint8Array): Int32Array {
     for (let w = start >>> 5; w < CHUNK_WORDS && w << 5 < end; w++) words[w] |= wordMask(w, start, end);
   }
   return words;
+}
+
+/** Returns how many were clear. */
+function setBits(chunk: Chunk, start: number, end: number): number {
+  const { words } = chunk;
+  if (words === FULL) return 0;
+  let added = 0;
+  for (let w = start >>> 5; w << 5 < end; w++) {
+    const bits = ~words[w] & wordMask(w, start, end);
+    words[w] |= bits;
+    added += bitCount(bits);
+  }
+  if ((chunk.count += added) === CHUNK_BITS) chunk.words = FULL;
+  return added;
 }
 
 /** Returns how many were set. */

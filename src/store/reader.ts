@@ -15,6 +15,7 @@ import { IndexedSegment } from './indexed-segment.js';
 import type { Log } from './log.js';
 import { messageLog, messageOffset, readMessage } from './message-record.js';
 import { visitFrames, withSegment } from './segment-access.js';
+import { ONE_BY_ONE, Slabs } from './slabs.js';
 
 const INDEX_CACHE_BYTES = 24 * 2 ** 20;
 /** The objects around a block's arrays. */
@@ -35,6 +36,7 @@ export class Reader {
   readonly #journal: Journal;
   readonly #owner: ReaderOwner;
   readonly #frames: FrameCache;
+  readonly #slabs: Slabs = new Slabs();
   /** The blocks whose entries could be read again, oldest first, with what each takes. */
   readonly #cached: Map<Block, number> = new Map();
   #cachedBytes: number = 0;
@@ -65,7 +67,7 @@ export class Reader {
     const index = block.indexOf(entries, offset);
     const { segment } = block.segment;
     const position = entries.framePosition(index);
-    const frame = this.#frames.get(segment, position);
+    const frame = this.#journal.recent.find(segment, position) ?? this.#frames.get(segment, position);
     if (frame === undefined) throw badFrame(this.#pathOf(segment), position);
     const { buffer } = frame;
     const start = frame.at + entries.placeInFrame(index);
@@ -75,7 +77,14 @@ export class Reader {
       if (end > frame.end || messageLog(buffer, body) !== log.id || messageOffset(buffer, body) !== offset) {
         throw new RangeError(`message ${offset} is not where the index says`);
       }
-      return readMessage(buffer, body, end, log.destination, withBody);
+      return readMessage(
+        buffer,
+        body,
+        end,
+        log.destination,
+        withBody,
+        withBody ? this.#slabs.within(frame) : ONE_BY_ONE,
+      );
     } catch (error) {
       throw corrupt(this.#pathOf(segment), position, describeThrown(error));
     }

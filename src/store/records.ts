@@ -1,7 +1,7 @@
 import { pack, unpack } from '../model/codec.js';
 import type { Destination } from '../model/destination.js';
 import type { Settings } from '../model/policy.js';
-import { get32, get48, put32, put48 } from './integers.js';
+import { get32, get48, put32 } from '../journal/integers.js';
 
 // Throughout, `at` is the record's type byte and `end` is where it ends. docs/format.md has the layouts.
 
@@ -105,7 +105,7 @@ export function readDeclaration(buffer: Buffer, at: number, end: number): Declar
   };
 }
 
-const REMOVAL_RANGES = 10;
+export const REMOVAL_RANGES = 10;
 export const BOUND_BYTES = 6;
 
 /** `bounds` holds the start and end of each half-open range of offsets. */
@@ -116,26 +116,34 @@ export interface Removal {
   readonly bounds: readonly number[];
 }
 
-export function removalBytes(bounds: readonly number[]): number {
-  return REMOVAL_RANGES + bounds.length * BOUND_BYTES;
-}
-
-export function writeRemoval(buffer: Buffer, at: number, { reason, log, reader, bounds }: Removal): void {
+/** Writes all but the bounds, which follow at `REMOVAL_RANGES`. */
+export function beginRemoval(buffer: Buffer, at: number, reason: Reason, log: number, reader: number): void {
   buffer[at] = RecordType.removal;
   buffer[at + 1] = reason;
   put32(buffer, at + 2, log);
   put32(buffer, at + 6, reader);
-  for (let i = 0; i < bounds.length; i++) put48(buffer, at + REMOVAL_RANGES + i * BOUND_BYTES, bounds[i]);
+}
+
+/** Also checks the record's shape. */
+export function removalReason(buffer: Buffer, at: number, end: number): Reason {
+  const length = end - at - REMOVAL_RANGES;
+  if (length >= 0 && length % (2 * BOUND_BYTES) === 0 && buffer[at + 1] < REASONS) return buffer[at + 1] as Reason;
+  throw new RangeError('a removal is malformed');
+}
+
+export function removalLog(buffer: Buffer, at: number): number {
+  return get32(buffer, at + 2);
+}
+
+export function removalReader(buffer: Buffer, at: number): number {
+  return get32(buffer, at + 6);
 }
 
 export function readRemoval(buffer: Buffer, at: number, end: number): Removal {
-  const length = end - at - REMOVAL_RANGES;
-  if (length < 0 || length % (2 * BOUND_BYTES) !== 0 || buffer[at + 1] >= REASONS) {
-    throw new RangeError('a removal is malformed');
-  }
+  const reason = removalReason(buffer, at, end);
   const bounds: number[] = [];
   for (let i = at + REMOVAL_RANGES; i < end; i += BOUND_BYTES) bounds.push(get48(buffer, i));
-  return { reason: buffer[at + 1] as Reason, log: get32(buffer, at + 2), reader: get32(buffer, at + 6), bounds };
+  return { reason, log: removalLog(buffer, at), reader: removalReader(buffer, at), bounds };
 }
 
 /** Adds `offset` to a list of range bounds. */

@@ -5,19 +5,19 @@ import type { Journal } from '../journal/journal.js';
 import type { Envelope } from '../model/envelope.js';
 import { applyNote, logOfMessage } from './apply.js';
 import type { Backlog } from './backlog.js';
-import { put48 } from './integers.js';
+import { put48 } from '../journal/integers.js';
 import { FIRST_USER_LOG, type Log } from './log.js';
 import { messageBytes, messageLog, stampOffset, writeMessage } from './message-record.js';
 import {
   BOUND_BYTES,
   type Command,
   type Note,
+  REMOVAL_RANGES,
   Reason,
   RecordType,
   type SubscriptionSpec,
+  beginRemoval,
   packControl,
-  removalBytes,
-  writeRemoval,
 } from './records.js';
 import type { State } from './state.js';
 
@@ -85,10 +85,16 @@ export class Writer {
   }
 
   /** `bounds` holds the start and end of each half-open range of offsets. */
-  remove({ log, reader }: Backlog, reason: Reason, bounds: readonly number[]): this {
-    const at = this.#batch.add(removalBytes(bounds));
-    writeRemoval(this.#batch.buffer, at, { reason, log: log.id, reader, bounds });
+  remove(backlog: Backlog, reason: Reason, bounds: readonly number[]): this {
+    const at = this.#beginRemoval(backlog, reason, bounds.length);
+    for (let i = 0; i < bounds.length; i++) put48(this.#batch.buffer, at + i * BOUND_BYTES, bounds[i]);
     return this;
+  }
+
+  removeOne(backlog: Backlog, reason: Reason, offset: number): void {
+    const at = this.#beginRemoval(backlog, reason, 2);
+    put48(this.#batch.buffer, at, offset);
+    put48(this.#batch.buffer, at + BOUND_BYTES, offset + 1);
   }
 
   /** A whole transaction that acknowledges one message. A run of these in one batch becomes one record. */
@@ -98,7 +104,7 @@ export class Writer {
     if (follows && backlog === this.#ackBacklog && offset === this.#ackEnd) {
       put48(batch.buffer, batch.length - BOUND_BYTES, offset + 1);
     } else {
-      this.remove(backlog, Reason.acknowledged, [offset, offset + 1]);
+      this.removeOne(backlog, Reason.acknowledged, offset);
       this.#ackBatch = batch;
       this.#ackBacklog = backlog;
       this.#ackLength = batch.length;
@@ -128,10 +134,20 @@ export class Writer {
         const body = at + RECORD_HEADER_BYTES;
         if (buffer[body] !== RecordType.message) continue;
         if (log?.id !== messageLog(buffer, body)) log = logOfMessage(this.#state, buffer, body);
-        if (log.stampedAt !== serial) [log.stampedAt, log.nextStamp] = [serial, log.end];
+        if (log.stampedAt !== serial) {
+          log.stampedAt = serial;
+          log.nextStamp = log.end;
+        }
         stampOffset(buffer, body, log.nextStamp++);
       }
     }
+  }
+
+  /** Returns where its bounds go. */
+  #beginRemoval({ log, reader }: Backlog, reason: Reason, bounds: number): number {
+    const at = this.#batch.add(REMOVAL_RANGES + bounds * BOUND_BYTES);
+    beginRemoval(this.#batch.buffer, at, reason, log.id, reader);
+    return at + REMOVAL_RANGES;
   }
 
   /** Each segment names the subscriptions that it uses, so that repair can do without a checkpoint. */

@@ -1,0 +1,27 @@
+import type { Clock } from '../platform/clock.js';
+import { Slice } from '../platform/slice.js';
+import type { Taker } from './groups.js';
+
+/** One attempt to find messages. Most never need the time, so it is read on first use. */
+export class Search {
+  readonly taker: Taker;
+  /** Set when the search must give the event loop a turn, and then be repeated. */
+  isCutShort: boolean = false;
+  readonly #clock: Clock;
+  #now: number | undefined = undefined;
+  #slice: Slice | undefined = undefined;
+
+  constructor(taker: Taker, clock: Clock) {
+    this.taker = taker;
+    this.#clock = clock;
+  }
+
+  get now(): number {
+    return (this.#now ??= this.#clock.now());
+  }
+
+  /** Cuts the search short if its turn is over, and returns whether it did. */
+  checkTime(): boolean {
+    return (this.isCutShort = (this.#slice ??= new Slice(this.#clock)).isOver());
+  }
+}

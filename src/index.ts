@@ -29,4 +29,13 @@ export type {
 } from './model/options.js';
 export type { Policy } from './model/policy.js';
 export type { Capabilities } from './model/provider.js';
-export type { DiskStats, QueueStats, RecoveryStats, SpaceHolder, Stats, SubscriptionStats } from './model/stats.js';
+export type {
+  BacklogStats,
+  DiskStats,
+  QueueStats,
+  RecoveryStats,
+  SpaceHolder,
+  Stats,
+  SubscriptionStats,
+  SyncStats,
+} from './model/stats.js';

@@ -39,6 +39,7 @@ export async function collectStats(broker: Broker): Promise<Stats> {
     })),
     disk,
     recovery: { ...store.recovery },
+    syncs: store.syncStats(),
   };
 }
 

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { Deferred } from '../model/deferred.js';
 import { SpoolError, describeThrown, ignore } from '../model/errors.js';
 import type { FsyncPolicy } from '../model/options.js';
+import type { SyncStats } from '../model/stats.js';
 import type { Timer } from '../platform/clock.js';
 import type { DiskFile } from '../platform/disk.js';
 import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
@@ -85,6 +86,10 @@ export class Journal {
 
   get open(): Pick<SegmentWriter, 'segment' | 'file' | 'fileBytes'> {
     return this.#writer;
+  }
+
+  syncStats(): SyncStats {
+    return this.#pace.times.summarize();
   }
 
   /** Resolves once the journal has failed or closed, and no call of its is in flight. */

@@ -3,6 +3,7 @@ import type { DiskFile } from '../platform/disk.js';
 import { SyncFailure, syncFile, writeAll, writeAllNow } from '../platform/files.js';
 import { encodeEndFrame } from './frame.js';
 import type { Segment } from './segment.js';
+import { SyncTimes } from './sync-times.js';
 
 /** The file is extended this far ahead: a sync that need not change the file's size is a third faster. */
 const EXTEND_BYTES = 2 ** 20;
@@ -14,6 +15,7 @@ const QUICK_SYNC_MS = 0.8;
 /** Learns whether the disk is quick enough to wait for. A trip to the thread pool costs half a quick sync. */
 export class SyncPace {
   readonly mayBlock: boolean;
+  readonly times: SyncTimes = new SyncTimes();
   readonly #clock: Clock;
   /** Starts high, so that the disk has to prove itself on the pool. */
   #averageMs: number = 4 * QUICK_SYNC_MS;
@@ -32,7 +34,14 @@ export class SyncPace {
   }
 
   finish(start: number): void {
-    this.#averageMs += (this.#clock.monotonic() - start - this.#averageMs) / 8;
+    this.#averageMs += (this.record(start) - this.#averageMs) / 8;
+  }
+
+  /** Counts a sync for stats alone: one that follows a large write says nothing of the next small one. */
+  record(start: number): number {
+    const ms = this.#clock.monotonic() - start;
+    this.times.add(ms);
+    return ms;
   }
 }
 
@@ -90,11 +99,11 @@ export class SegmentWriter {
     if (fileBytes > Math.max(end, this.fileBytes)) await this.file.resize(fileBytes);
     this.fileBytes = fileBytes;
     await writeAll(this.file, bytes, this.segment.size);
-    if (sync) await this.#syncThrough(end);
+    if (sync) await this.#recordedSync(end);
   }
 
   async sync(): Promise<void> {
-    if (this.synced < this.segment.size) await this.#syncThrough(this.segment.size);
+    if (this.synced < this.segment.size) await this.#recordedSync(this.segment.size);
   }
 
   /** Durably removes all that lies past the segment's end: zeros ahead, or part of a write that failed. */
@@ -109,6 +118,12 @@ export class SegmentWriter {
     const frame = encodeEndFrame(this.segment, this.segment.size, this.synced);
     await writeAll(this.file, frame, this.segment.size);
     this.segment.size += frame.length;
+  }
+
+  async #recordedSync(position: number): Promise<void> {
+    const start = this.#pace.start();
+    await this.#syncThrough(position);
+    this.#pace.record(start);
   }
 
   async #syncThrough(position: number): Promise<void> {

@@ -5,7 +5,8 @@ import type { StoreParts } from './keeper.js';
 import type { State } from './state.js';
 import { surveySegment } from './survey.js';
 
-export async function diskStats({ platform, state, reader, space, reserve }: StoreParts): Promise<DiskStats> {
+export async function diskStats(parts: StoreParts): Promise<DiskStats> {
+  const { platform, directory, state, reader, space, reserve } = parts;
   const slice = new Slice(platform.clock);
   let liveBytes = 0;
   for (const segment of [...state.segments]) liveBytes += await surveySegment(state, reader, segment, slice);
@@ -20,6 +21,8 @@ export async function diskStats({ platform, state, reader, space, reserve }: Sto
     if (slice.isOver()) await slice.next();
   }
   const { maxBytes = Infinity } = state.settings;
+  const { full } = space;
+  const freeBytes = platform.disk.freeBytes(directory);
   return {
     segments: state.segments.length,
     journalBytes: space.journalBytes,
@@ -28,6 +31,8 @@ export async function diskStats({ platform, state, reader, space, reserve }: Sto
     reserveBytes: reserve.bytes,
     liveBytes,
     ...(maxBytes < Infinity && { maxBytes }),
+    ...(freeBytes < Infinity && { freeBytes }),
+    ...(full !== undefined && { full }),
     holders: holders.sort((a, b) => b.bytes - a.bytes),
   };
 }

@@ -33,6 +33,8 @@ export class Space {
   sealedBytes: number = 0;
   indexBytes: number = 0;
   onRefusal: () => void = () => undefined;
+  /** What the last send that met `maxBytes` asked for, with all that was ahead of it. */
+  #refusedBytes: number = 0;
   readonly #directory: string;
   readonly #state: State;
   readonly #journal: Journal;
@@ -74,6 +76,14 @@ export class Space {
     return this.#reserve.isShort || this.usedBytes > 0.75 * (this.#state.settings.maxBytes ?? Infinity);
   }
 
+  /** The limit that sends meet, if any. One outsize message does not make a store full. */
+  get full(): 'disk' | 'maxBytes' | undefined {
+    if (this.#reserve.isShort && !this.#reserve.hasRoomFor(0)) return 'disk';
+    const { maxBytes = Infinity } = this.#state.settings;
+    const bytes = Math.min(this.#refusedBytes, maxBytes / SEGMENTS_PER_QUOTA);
+    return this.#usedAfter(bytes) > maxBytes ? 'maxBytes' : undefined;
+  }
+
   /** Throws BUSY or STORE_FULL, or returns whether the transaction may use the reserve. */
   admit(bytes: number, claim: Claim): boolean {
     const reserve = this.#reserve;
@@ -86,9 +96,8 @@ export class Space {
     }
     const { maxBytes } = this.#state.settings;
     if (maxBytes !== undefined && claim !== 'settle') {
-      const { fileBytes, segment } = this.#journal.open;
-      const after = this.usedBytes + Math.max(0, segment.size + pendingBytes + bytes - fileBytes);
-      if (after > maxBytes + (claim === 'move' ? reserve.target : 0)) {
+      if (this.#usedAfter(pendingBytes + bytes) > maxBytes + (claim === 'move' ? reserve.target : 0)) {
+        this.#refusedBytes = pendingBytes + bytes;
         throw this.#refuse(`has no room for ${bytes} bytes within its maxBytes of ${maxBytes}`, 'raise maxBytes');
       }
     }
@@ -97,6 +106,11 @@ export class Space {
     if (reserve.isShort && !reserve.hasRoomFor(pendingBytes + bytes))
       throw this.#refuse('is on a full disk', 'free space');
     return false;
+  }
+
+  #usedAfter(bytes: number): number {
+    const { fileBytes, segment } = this.#journal.open;
+    return this.usedBytes + Math.max(0, segment.size + bytes - fileBytes);
   }
 
   #refuse(problem: string, remedy: string): SpoolError {

@@ -6,7 +6,7 @@ import type { Segment } from '../journal/segment.js';
 import type { Destination } from '../model/destination.js';
 import { SpoolError, hasCode } from '../model/errors.js';
 import type { FsyncPolicy } from '../model/options.js';
-import type { DiskStats, RecoveryStats } from '../model/stats.js';
+import type { DiskStats, RecoveryStats, SyncStats } from '../model/stats.js';
 import type { Clock } from '../platform/clock.js';
 import type { DiskFile, Lock } from '../platform/disk.js';
 import { isNoRoom } from '../platform/files.js';
@@ -189,6 +189,10 @@ export class Store {
 
   diskStats(): Promise<DiskStats> {
     return diskStats(this.#parts);
+  }
+
+  syncStats(): SyncStats {
+    return this.#journal.syncStats();
   }
 
   warn(warning: Error): void {

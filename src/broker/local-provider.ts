@@ -236,14 +236,14 @@ export class LocalProvider implements Provider, Party {
   }
 
   /** The backlogs that `from` names, once all that was accepted so far is in them. It creates no destination. */
-  async #select(from: Destination, { subscription: name }: Selection): Promise<Dispatcher[]> {
+  async #select(from: Destination, { subscription: name, clientId = this.clientId }: Selection): Promise<Dispatcher[]> {
     const broker = this.#broker;
     await broker.settleDown();
     if (from.kind === 'queue') {
       const log = broker.queues.isGone(from) ? undefined : broker.store.state.findLog(from);
       return log === undefined ? [] : broker.queues.sourceOf(log).allDispatchers();
     }
-    const { spec, pattern, source, ready } = broker.subscriptions.named(this.clientId, name as string);
+    const { spec, pattern, source, ready } = broker.subscriptions.named(clientId, name as string);
     await ready;
     const asked = new Pattern(from.name);
     if (!pattern.matches(from.name) && !asked.matches(spec.topic)) {

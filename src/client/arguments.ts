@@ -8,8 +8,8 @@ export const MAX_KEY_BYTES = 1024;
 export const MAX_CONCURRENCY = 100_000;
 
 const WAIT = new Set(['timeout', 'signal']);
-const SELECTION = new Set(['selector', 'subscription']);
-const CONSUMER = new Set([...SELECTION, 'startAt', 'noLocal', 'prefetch']);
+const SELECTION = new Set(['selector', 'subscription', 'clientId']);
+const CONSUMER = new Set(['selector', 'subscription', 'startAt', 'noLocal', 'prefetch']);
 const LISTEN = new Set([...CONSUMER, 'concurrency', 'timeout', 'onError']);
 
 export function checkWait(wait: Wait): void {
@@ -27,6 +27,7 @@ export function checkXid(xid: unknown): asserts xid is string {
 export function checkSelection(from: Destination, selection: Selection): void {
   checkOptions('the selection', selection, SELECTION);
   checkSubscription(from, selection);
+  if (selection.clientId !== undefined) checkName('clientId', selection.clientId);
   if (from.kind === 'topic' && selection.subscription === undefined) {
     throw new SpoolError('INVALID_ARGUMENT', `A topic has a backlog per subscription. Name one of ${from.name}'s.`);
   }

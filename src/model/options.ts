@@ -72,6 +72,8 @@ export interface Wait {
 export interface Selection {
   selector?: string;
   subscription?: string;
+  /** The subscription's, if that is not the connection's own. An operator cannot connect under one that is in use. */
+  clientId?: string;
 }
 
 export type StartAt = 'new' | 'earliest' | { offset: number } | { time: number };

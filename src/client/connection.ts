@@ -52,9 +52,14 @@ export class ClientConnection extends EventEmitter<api.ConnectionEvents> impleme
 
   /** For the layers that serve a connection to others. */
   static providerOf(connection: api.Connection): Provider {
+    return ClientConnection.linkOf(connection).provider;
+  }
+
+  /** For the layers that add a part of their own to a connection. */
+  static linkOf(connection: api.Connection): Link {
     if (!(connection instanceof ClientConnection)) throw invalid('The connection', 'what connect() gave', connection);
     connection.#checkNotClosing();
-    return connection.#link.provider;
+    return connection.#link;
   }
 
   send(to: Target, body: unknown, options?: SendOptions): Promise<string> {

@@ -94,7 +94,11 @@ export class ClientSession implements Session, Part {
   }
 
   commit(): Promise<void> {
-    return this.#conclude('commit', (sends, acks) => this.#link.provider.commit(sends, acks));
+    const { provider } = this.#link;
+    return this.#conclude(
+      'commit',
+      (sends, acks) => provider.commitTransaction?.(sends, acks) ?? provider.commit(sends, acks),
+    );
   }
 
   async prepare(xid: string): Promise<void> {

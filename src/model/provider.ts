@@ -33,6 +33,8 @@ export interface Provider {
    * holds the deliveries, and releases them. With `lazy`, it need not wait for a sync.
    */
   commit(sends: readonly Envelope[], acks: readonly Delivery[], lazy?: boolean): Promise<void>;
+  /** Stands in for `commit` when a transacted session calls, so that one without `atomicTransactions` can refuse. */
+  commitTransaction?(sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void>;
   /** Hands deliveries back. A later poll finds them, even before this resolves. */
   release(deliveries: readonly Delivery[], release: Release): Promise<void>;
 

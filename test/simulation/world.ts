@@ -116,7 +116,10 @@ export class World implements Surroundings {
   async close({ connection }: Application): Promise<boolean> {
     const closed = await this.run(() => connection.close().catch((error) => this.#excuse(error) ?? 'failed'));
     if (closed === undefined) return false;
-    const { openFiles } = this.machine.drive.counters;
+    const { counters } = this.machine.drive;
+    const { openFiles, operations } = counters;
+    await this.machine.clock.advance(0);
+    check(counters.operations === operations, () => 'A closed store went on using the disk.');
     check(openFiles === 0, () => `${openFiles} files were left open.`);
     check(!this.machine.clock.keptAlive, () => 'A closed store keeps the process alive.');
     const isClean = closed.value === undefined && !this.hasFailed;

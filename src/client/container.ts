@@ -25,7 +25,10 @@ export class Container implements Part, JobHost {
   readonly #intake: Intake;
   readonly #concurrency: number;
   readonly #onError: ListenOptions['onError'];
-  readonly #jobs: Set<Job> = new Set();
+  readonly #jobs: Job[] = [];
+  /** The last commit's write, while it is under way, and the jobs that share it. */
+  #write: Promise<void> | undefined = undefined;
+  #writing: Job[] = [];
   #idle: Deferred | undefined = undefined;
   #isScheduled: boolean = false;
   #pause: Timer | undefined = undefined;
@@ -54,7 +57,7 @@ export class Container implements Part, JobHost {
   }
 
   idle(): Promise<void> {
-    return this.#jobs.size === 0 ? DONE : (this.#idle ??= new Deferred()).promise;
+    return this.#jobs.length === 0 ? DONE : (this.#idle ??= new Deferred()).promise;
   }
 
   fail(error: SpoolError): void {
@@ -90,11 +93,17 @@ export class Container implements Part, JobHost {
     });
   }
 
+  committing(job: Job, write: Promise<void>): void {
+    if (write !== this.#write) this.#follow(write);
+    this.#writing.push(job);
+  }
+
   finished(job: Job, committed: boolean): void {
-    this.#jobs.delete(job);
+    const last = this.#jobs.pop() as Job;
+    if (last !== job) this.#jobs[(last.slot = job.slot)] = last;
     if (committed) this.#pauseMs = FIRST_PAUSE_MS;
     this.resume();
-    if (this.#jobs.size > 0 || this.#idle === undefined) return;
+    if (this.#jobs.length > 0 || this.#idle === undefined) return;
     this.#idle.resolve();
     this.#idle = undefined;
   }
@@ -106,7 +115,7 @@ export class Container implements Part, JobHost {
 
   readonly #fill = (): void => {
     this.#isScheduled = false;
-    const free = this.#concurrency - this.#jobs.size;
+    const free = this.#concurrency - this.#jobs.length;
     if (free === 0 || !this.#isTaking || this.#intake.isPolling || this.#intake.isDry) return;
     const found = this.#intake.poll(free, 'normal', this.#start, this.#pollFailed);
     if (found !== undefined) this.#start(found);
@@ -117,10 +126,10 @@ export class Container implements Part, JobHost {
       // A handler may itself have stopped or closed the listener.
       if (!this.#isTaking) return void this.link.handBack(found.slice(i), { outcome: 'unseen' });
       const job = new Job(this, found[i]);
-      this.#jobs.add(job);
+      job.slot = this.#jobs.push(job) - 1;
       job.run();
     }
-    if (!this.#intake.isDry && this.#jobs.size < this.#concurrency) this.resume();
+    if (!this.#intake.isDry && this.#jobs.length < this.#concurrency) this.resume();
   };
 
   readonly #pollFailed = (error: unknown): void => {
@@ -129,8 +138,21 @@ export class Container implements Part, JobHost {
     this.pause();
   };
 
+  #follow(write: Promise<void>): void {
+    const jobs: Job[] = (this.#writing = []);
+    const end = (conclude: (job: Job) => void): void => {
+      if (this.#writing === jobs) this.#write = undefined;
+      jobs.splice(0).forEach(conclude);
+    };
+    this.#write = write;
+    write.then(
+      () => end((job) => this.finished(job, true)),
+      (error: unknown) => end((job) => job.fail(error)),
+    );
+  }
+
   #giveUp(reason: SpoolError): void {
-    for (const job of this.#jobs) job.giveUp(reason, { outcome: 'closed' });
+    for (const job of [...this.#jobs]) job.giveUp(reason, { outcome: 'closed' });
   }
 
   async #close(): Promise<void> {

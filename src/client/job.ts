@@ -14,12 +14,16 @@ export interface JobHost {
   report(error: unknown, message: Message | undefined): void;
   /** There was no room for what the job sent. */
   pause(): void;
+  /** Has the job finish, or fail, with `write`. */
+  committing(job: Job, write: Promise<void>): void;
   /** The job no longer takes a slot. It is told once. */
   finished(job: Job, committed: boolean): void;
 }
 
 /** One call of a listener's handler, from the delivery to its commit or release. */
 export class Job {
+  /** Its place in its listener's list. */
+  slot: number = 0;
   readonly #host: JobHost;
   readonly #state: TransactionState;
   #message: Message | undefined = undefined;
@@ -68,6 +72,14 @@ export class Job {
     this.#host.finished(this, false);
   }
 
+  /** Requires: the handler has returned. */
+  fail(error: unknown): void {
+    const isRefused = isRefusal(error);
+    if (isRefused) this.#host.pause();
+    this.#host.report(error, this.#message);
+    this.#release(isRefused ? { outcome: 'refused' } : { outcome: 'failed', reason: describeThrown(error) });
+  }
+
   #timeOut(): void {
     if (this.#state.preparing !== undefined) return;
     const error = new SpoolError('TIMEOUT', `The handler took longer than its timeout of ${this.#host.timeout} ms.`);
@@ -82,11 +94,8 @@ export class Job {
     this.#timer?.cancel();
     if (state.preparing !== undefined) return this.#awaitPrepare(state.preparing, thrown);
     const failure = thrown ?? state.failure;
-    if (failure !== undefined) return this.#fail(failure.error);
-    this.#host.link.provider.commit(state.outbox.take(), [state.delivery]).then(
-      () => this.#host.finished(this, true),
-      (error: unknown) => this.#fail(error),
-    );
+    if (failure !== undefined) return this.fail(failure.error);
+    this.#host.committing(this, this.#host.link.provider.commit(state.outbox.take(), [state.delivery]));
   }
 
   #awaitPrepare(preparing: Promise<void>, thrown: { readonly error: unknown } | undefined): void {
@@ -95,15 +104,8 @@ export class Job {
         if (thrown !== undefined) this.#host.report(thrown.error, this.#message);
         this.#host.finished(this, thrown === undefined);
       },
-      (error: unknown) => this.#fail(error),
+      (error: unknown) => this.fail(error),
     );
-  }
-
-  #fail(error: unknown): void {
-    const isRefused = isRefusal(error);
-    if (isRefused) this.#host.pause();
-    this.#host.report(error, this.#message);
-    this.#release(isRefused ? { outcome: 'refused' } : { outcome: 'failed', reason: describeThrown(error) });
   }
 
   #release(release: Release): void {

@@ -4,27 +4,29 @@ import { checkTransactionBytes } from './composer.js';
 
 /** The sends of a transaction that is still open. */
 export class Outbox {
-  #envelopes: Envelope[] = [];
+  #envelopes: Envelope[] | undefined = undefined;
   #bytes: number = 0;
 
   /** Returns the id. */
   add(envelope: Envelope): string {
     this.#grow(envelope.bytes + MESSAGE_OVERHEAD_BYTES);
-    this.#envelopes.push(envelope);
+    // A push onto an empty array makes room for 17, and most handlers send one.
+    if (this.#envelopes === undefined) this.#envelopes = [envelope];
+    else this.#envelopes.push(envelope);
     return envelope.id;
   }
 
   /** Adds all or none. */
   addAll(envelopes: readonly Envelope[]): string[] {
     this.#grow(envelopes.reduce((sum, { bytes }) => sum + bytes + MESSAGE_OVERHEAD_BYTES, 0));
-    for (const envelope of envelopes) this.#envelopes.push(envelope);
+    for (const envelope of envelopes) (this.#envelopes ??= []).push(envelope);
     return envelopes.map(({ id }) => id);
   }
 
   /** Empties it. */
   take(): Envelope[] {
-    const envelopes = this.#envelopes;
-    this.#envelopes = [];
+    const envelopes = this.#envelopes ?? [];
+    this.#envelopes = undefined;
     this.#bytes = 0;
     return envelopes;
   }

@@ -22,8 +22,12 @@ const ESCAPED = 0xc1;
 const ESCAPE = '$';
 const BOM = 0xfeff;
 
+const QUICK_BYTES = 2 ** 20;
+const QUICK_NESTING = 16;
+
 /** Packs `value` so that it comes back the same, or refuses it with its path below `name`. */
 export function pack(value: unknown, name: string = 'value', maxBytes: number = Infinity): Buffer {
+  if (roomAfter(value, maxBytes < QUICK_BYTES ? maxBytes : QUICK_BYTES, QUICK_NESTING) >= 0) return packr.pack(value);
   const survey = new Survey(name, maxBytes);
   survey.visit(value);
   if (!survey.needsEscape) return packr.pack(value);
@@ -41,6 +45,27 @@ export function isBytes(value: unknown): value is Uint8Array | ArrayBuffer {
 
 export function tooLarge(what: string, maxBytes: number): SpoolError {
   return new SpoolError('MESSAGE_TOO_LARGE', `${what} is larger than maxMessageBytes (${maxBytes} bytes).`);
+}
+
+/** The quick way for the common value: small, shallow and plain. Negative for any other, which needs a `Survey`. */
+function roomAfter(value: unknown, room: number, levels: number): number {
+  if (typeof value === 'string') return value.charCodeAt(0) === BOM ? -1 : room - 1 - value.length;
+  if (typeof value === 'number' || typeof value === 'boolean' || value === null || value === undefined) return room - 1;
+  if (typeof value !== 'object' || levels === 0) return -1;
+  if (Array.isArray(value)) {
+    for (let i = 0; i < value.length && room > 0; i++) room = roomAfter(value[i], room, levels - 1);
+  } else if (Object.getPrototypeOf(value) === Object.prototype) {
+    for (const key in value) {
+      if (room <= 0 || isMisleading(key)) return -1;
+      room = roomAfter((value as Record<string, unknown>)[key], room, levels - 1);
+    }
+  } else return -1;
+  return room - 1;
+}
+
+/** msgpackr asks an object for the last two, so own keys of those names mislead it. */
+function isMisleading(key: string): boolean {
+  return key.charCodeAt(0) === BOM || key === '__proto__' || key === 'constructor' || key === 'hasOwnProperty';
 }
 
 function mapStrings(value: unknown, change: (text: string) => string): unknown {
@@ -95,10 +120,7 @@ class Survey {
       }
     } else {
       for (const key of Object.keys(value)) {
-        // msgpackr asks an object for the last two, so own keys of those names mislead it.
-        if (key.charCodeAt(0) === BOM || key === '__proto__' || key === 'constructor' || key === 'hasOwnProperty') {
-          this.needsEscape = true;
-        }
+        if (isMisleading(key)) this.needsEscape = true;
         this.#path[depth] = key;
         this.visit((value as Record<string, unknown>)[key]);
       }

@@ -4,30 +4,36 @@ import { isIdentifier } from './identifier.js';
 
 export const MAX_PROPERTIES = 10_000;
 
+/** Senders repeat a few names. */
+const goodNames = new Set<string>();
+const MAX_GOOD_NAMES = 1000;
+const MAX_GOOD_NAME_LENGTH = 100;
+
 /** A copy without the properties that are undefined, or undefined if none is left. Throws INVALID_MESSAGE. */
 export function copyProperties(properties: unknown): Properties | undefined {
   if (Object.prototype.toString.call(properties) !== '[object Object]') {
     throw new SpoolError('INVALID_MESSAGE', `properties must be a plain object, not ${show(properties)}.`);
   }
-  const entries = Object.entries(properties as Record<string, unknown>);
-  if (entries.length > MAX_PROPERTIES) {
-    throw new SpoolError(
-      'INVALID_MESSAGE',
-      `A message has at most ${MAX_PROPERTIES} properties, not ${entries.length}.`,
-    );
+  const copy: Record<string, unknown> = { ...(properties as object) };
+  let count = 0;
+  for (const name in copy) {
+    if (copy[name] === undefined) delete copy[name];
+    else if (++count <= MAX_PROPERTIES) checkProperty(name, copy[name]);
+    else throw new SpoolError('INVALID_MESSAGE', `A message has at most ${MAX_PROPERTIES} properties.`);
   }
-  let defined = 0;
-  for (const [name, value] of entries) {
-    if (value === undefined) continue;
-    checkProperty(name, value);
-    defined++;
-  }
-  if (defined === 0) return undefined;
-  if (defined === entries.length) return { ...(properties as Properties) };
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Properties;
+  return count === 0 ? undefined : (copy as Properties);
 }
 
 function checkProperty(name: string, value: unknown): void {
+  if (!goodNames.has(name)) checkPropertyName(name);
+  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean') return;
+  throw new SpoolError(
+    'INVALID_MESSAGE',
+    `properties.${name} must be a string, a number or a boolean, not ${show(value)}.`,
+  );
+}
+
+function checkPropertyName(name: string): void {
   if (!isIdentifier(name)) {
     throw new SpoolError(
       'INVALID_MESSAGE',
@@ -35,9 +41,6 @@ function checkProperty(name: string, value: unknown): void {
         "Use letters, digits, '_' and '$', with no digit first, and no keyword such as NULL.",
     );
   }
-  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean') return;
-  throw new SpoolError(
-    'INVALID_MESSAGE',
-    `properties.${name} must be a string, a number or a boolean, not ${show(value)}.`,
-  );
+  if (goodNames.size === MAX_GOOD_NAMES) goodNames.clear();
+  if (name.length <= MAX_GOOD_NAME_LENGTH) goodNames.add(name);
 }

@@ -17,7 +17,7 @@ const overPeers = (ratio) => ({ ratio, against: ENTRANTS.filter(({ isPeer }) => 
 
 /** `measure` names an export of measure.js. It runs for `duration` ms, or over `count` messages. */
 function workload(fields) {
-  return { measure: 'steady', body: '256B', width: 256, duration: 600, entrants: ALL, ...fields };
+  return { measure: 'steady', body: '256B', width: 256, duration: 1000, entrants: ALL, ...fields };
 }
 
 const inFlight = (kind, width) => ({ name: `${kind}-${width}`, title: `${kind}, ${width} in flight`, kind, width });
@@ -40,7 +40,7 @@ export const HEADLINE = [
     title: 'listen and forward, 64 at once',
     measure: 'relay',
     width: 64,
-    count: 100_000,
+    count: 400_000,
     entrants: ['spoolmq', 'sqlite'],
     target: { ratio: 2, against: ['sqlite'] },
   }),
@@ -59,9 +59,9 @@ export const BY_BODY = ['64B', 'text', 'object', '4KiB', '1MiB'].flatMap((body) 
   KINDS.map((kind) => {
     const width = body === '1MiB' ? 16 : 256;
     const title = `${kind} ${BODIES[body].title}, ${width} in flight`;
-    const fields = { name: `${kind}-${body}`, title, kind, body, width, duration: 300 };
+    const fields = { name: `${kind}-${body}`, title, kind, body, width, duration: 700 };
     if (kind !== 'send' || BODIES[body].bytes < 4096) return workload(fields);
-    return workload({ ...fields, duration: 600, target: { ratio: 0.7, against: ['disk'] } });
+    return workload({ ...fields, duration: 1000, target: { ratio: 0.7, against: ['disk'] } });
   }),
 );
 
@@ -70,7 +70,7 @@ export const BY_POLICY = Object.entries({ interval: { interval: 100 }, never: 'n
     [1, 256].map((width) => {
       const { name, title } = inFlight(kind, width);
       const own = { name: `${name}-${policy}`, title: `${policy}: ${title}`, options: { fsync } };
-      return workload({ ...own, kind, width, duration: 300, entrants: ['spoolmq'] });
+      return workload({ ...own, kind, width, duration: 700, entrants: ['spoolmq'] });
     }),
   ),
 );

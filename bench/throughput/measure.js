@@ -9,7 +9,7 @@ import { slowDownSyncs } from './slow-disk.js';
 import { Traffic } from './traffic.js';
 
 const LAPS = 3;
-const WARM_UP_SHARE = 0.4;
+const WARM_UP_SHARE = 1;
 const FILL_BATCH = 5000;
 
 /** Opens an entrant's store in the subdirectory `name`, and closes it after `use`. */

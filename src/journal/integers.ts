@@ -29,7 +29,12 @@ export function get32(buffer: Uint8Array, at: number): number {
   return getSigned32(buffer, at) >>> 0;
 }
 
+/** For counters. While they are small the result is a small integer, which V8 need not box. */
 export function get48(buffer: Uint8Array, at: number): number {
-  const high = get16(buffer, at + 4);
-  return high === 0 ? get32(buffer, at) : get32(buffer, at) + high * 2 ** 32;
+  const low = getSigned32(buffer, at);
+  return low >= 0 && get16(buffer, at + 4) === 0 ? low : getLarge48(buffer, at);
+}
+
+export function getLarge48(buffer: Uint8Array, at: number): number {
+  return get32(buffer, at) + get16(buffer, at + 4) * 2 ** 32;
 }

@@ -1,7 +1,7 @@
 import type { Destination } from '../model/destination.js';
 import { BodyKind, Envelope } from '../model/envelope.js';
 import { IdPrefix } from '../model/ids.js';
-import { get16, get32, get48, getSigned32, put16, put32, put48 } from '../journal/integers.js';
+import { get16, get32, get48, getLarge48, getSigned32, put16, put32, put48 } from '../journal/integers.js';
 import { RecordType } from './records.js';
 import { type Copier, ONE_BY_ONE } from './slabs.js';
 
@@ -98,7 +98,7 @@ export function messagePriority(buffer: Buffer, at: number): number {
 }
 
 export function messageTimestamp(buffer: Buffer, at: number): number {
-  return get48(buffer, at + TIMESTAMP);
+  return getLarge48(buffer, at + TIMESTAMP);
 }
 
 export function messageParts(buffer: Buffer, at: number): number {

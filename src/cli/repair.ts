@@ -17,22 +17,36 @@ export function register(program: Command): void {
     )
     .argument('<dir>', "the damaged store's directory")
     .requiredOption('--out <new>', 'a directory that is empty or does not exist')
+    .option('--partial', 'also save the intact messages of a damaged transaction, such as a large batch')
     .option('--json', 'print the report as JSON')
     .action(repair);
 }
 
-async function repair(directory: string, { out, json }: { out: string; json?: boolean }): Promise<void> {
+interface Flags {
+  out: string;
+  partial?: boolean;
+  json?: boolean;
+}
+
+async function repair(directory: string, flags: Flags): Promise<void> {
+  const { out, partial, json } = flags;
   const { nodePlatform } = await import('../platform/node-platform.js');
   const { repairStore } = await import('../store/salvage/repair.js');
   const signal = trapSignals();
   const report = await withProgress('Repairing', 'bytes', (onProgress) =>
-    repairStore(nodePlatform, resolve(directory), resolve(out), { onProgress, signal }),
+    repairStore(nodePlatform, resolve(directory), resolve(out), { onProgress, signal, partial }),
   );
-  await writeLines(json ? [JSON.stringify(report)] : [...describeRepair(report, out)].map(printable));
+  await writeLines(json ? [JSON.stringify(report)] : [...describeRepair(report, flags)].map(printable));
 }
 
-function* describeRepair(report: RepairReport, out: string): Generator<string, void> {
+function* describeRepair(report: RepairReport, { out, partial }: Flags): Generator<string, void> {
   yield* describeReport(report);
+  if (report.fragments > 0) {
+    const fragments = `Damaged transactions still hold ${plural(report.fragments, 'intact message')}`;
+    yield partial
+      ? `caution: ${fragments}, saved without the rest.`
+      : `note: ${fragments}, which --partial would save.`;
+  }
   for (const tally of report.saved) yield `saved: ${describeHolder(tally, tally.count)}`;
   const isComplete = report.lost.length === 0 && report.cautions.length === 0;
   yield (

@@ -27,8 +27,11 @@ export class DamagedDirectory {
     try {
       file = this.#disk.openToRead(join(this.path, name));
     } catch (error) {
-      if (systemCode(error) === 'ENOENT' || isMediumError(error)) return undefined;
-      throw error;
+      if (systemCode(error) === 'ENOENT') return undefined;
+      if (!isMediumError(error)) throw error;
+      if (!this.#badPages.has(name)) this.#findings.add(name, 0, 'the disk cannot open it');
+      this.#badPages.set(name, new Set());
+      return undefined;
     }
     const readOnly = {
       size: () => file.size(),

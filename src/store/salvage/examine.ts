@@ -19,6 +19,11 @@ export interface SalvageOptions {
   readonly signal?: AbortSignal;
 }
 
+export interface RepairOptions extends SalvageOptions {
+  /** Also keeps the intact messages of a transaction that is damaged, and so splits it. */
+  readonly partial?: boolean;
+}
+
 export interface Report extends Reckoning {
   /** Absent if no file that names it is intact. */
   readonly storeId?: string;
@@ -78,13 +83,13 @@ export class Examination {
   /** Reads it all, once. The state is what a repair would keep, under `storeId`. */
   async replay(
     storeId: string,
-    options: SalvageOptions,
+    options: RepairOptions,
     observe?: (step: Step) => Promise<void> | undefined,
   ): Promise<{ state: State; report: Report }> {
     const { checkpoint, sources } = this.inventory;
     const { damage, notes } = this.findings;
     const state = Object.assign(checkpoint?.state ?? new State(storeId), { storeId });
-    const replay = new Replay(state, this.findings);
+    const replay = new Replay(state, this.findings, options.partial === true);
     await this.walk((step) => (replay.take(step), observe?.(step)), options);
     if (checkpoint === undefined) replay.doubtEnd();
     const needsRecovery = checkpoint?.clean !== true || replay.hasApplied || replay.gaps > 0;
@@ -105,8 +110,9 @@ const GAPS =
 
 const NO_CHECKPOINT =
   'No checkpoint is intact, so a segment that was deleted or cut short may go unnoticed, and what compaction has ' +
-  'reclaimed is forgotten: policies and limits, delivery counts, subscriptions without messages, and what a ' +
-  'subscription took over with startAt. Give the policies again when you first open the repaired store.';
+  'reclaimed is forgotten: policies and limits, delivery counts, subscriptions without messages, what a ' +
+  'subscription took over with startAt, and what bridges and transaction managers have recorded. Give the ' +
+  'policies again when you first open the repaired store.';
 
 /** Runs `work` while no process can change the store. The lock needs no right to write. */
 export async function whileClosed<T>(

@@ -1,6 +1,7 @@
 import { formatDestination } from '../../model/destination.js';
 import { applyCommand } from '../apply.js';
 import { type Backlog, RETAINER } from '../backlog.js';
+import { FIRST_USER_LOG } from '../log.js';
 import type { OffsetSet } from '../offset-set.js';
 import { Reason, extendBounds } from '../records.js';
 import type { Prepared, State } from '../state.js';
@@ -34,6 +35,8 @@ export interface Reckoning {
   readonly lost: Loss[];
   /** Saved, though their acknowledgements may be among what is gone. They are flagged as redelivered. */
   readonly doubtful: Doubt[];
+  /** How many messages that wait are intact, though their transactions are not. Only a partial repair saves them. */
+  readonly fragments: number;
   /** What cannot be put in numbers. */
   readonly cautions: string[];
 }
@@ -41,11 +44,13 @@ export interface Reckoning {
 /** Leaves the replay's state as that of a closed store which needs no message but those that were found. */
 export function reckon(replay: Replay, needsRecovery: boolean, now: number): Reckoning {
   const { state } = replay;
-  const reckoning: Reckoning = { saved: [], lost: [], doubtful: [], cautions: [] };
+  const reckoning = { lost: [] as Loss[], doubtful: [] as Doubt[], fragments: 0, cautions: [] as string[] };
   const tracks = new Map([...state.logs.values()].map((log) => [log, replay.track(log)]));
   if (needsRecovery) applyCommand(state, { op: 'recovered', time: now });
-  for (const [log, { found, unaddressed, doubtfulBelow }] of tracks) {
+  dropSuperseded(state);
+  for (const [log, { found, fragments, unaddressed, doubtfulBelow }] of tracks) {
     if (!state.logs.has(log.id)) continue;
+    for (const offset of fragments.values()) if (log.id >= FIRST_USER_LOG && log.isLive(offset)) reckoning.fragments++;
     const destination = formatDestination(log.destination);
     if (unaddressed.size > 0) reckoning.lost.push(lossOf({ kind: 'topic', destination }, boundsOf(unaddressed)));
     for (const backlog of log.backlogs.values()) {
@@ -67,10 +72,23 @@ export function reckon(replay: Replay, needsRecovery: boolean, now: number): Rec
       `The name of a subscription is lost. Its messages wait in a durable one, ${spec.name} on topic:${spec.topic}.`,
     );
   }
-  for (const backlog of state.backlogs()) {
-    if (backlog.waiting.size > 0) reckoning.saved.push({ ...holderOf(state, backlog), count: backlog.waiting.size });
+  return { saved: tally(state), ...reckoning };
+}
+
+/** All that waits. */
+export function tally(state: State): Tally[] {
+  const backlogs = [...state.backlogs()].filter(({ waiting }) => waiting.size > 0);
+  return backlogs.map((backlog) => ({ ...holderOf(state, backlog), count: backlog.waiting.size }));
+}
+
+/** A name is used again only once its subscription is deleted, whatever became of the record of that. */
+function dropSuperseded(state: State): void {
+  const names = new Set<string>();
+  for (const { spec } of [...state.subscriptions.values()].sort((a, b) => b.spec.id - a.spec.id)) {
+    const key = JSON.stringify([spec.clientId, spec.name]);
+    if (names.has(key)) state.dropSubscription(spec.id);
+    names.add(key);
   }
-  return reckoning;
 }
 
 function holderOf(state: State, { log, reader }: Backlog): Holder {

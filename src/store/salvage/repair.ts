@@ -11,7 +11,7 @@ import { messageLog, messageOffset } from '../message-record.js';
 import { NONE } from '../offset-set.js';
 import { RecordType } from '../records.js';
 import type { State } from '../state.js';
-import { Examination, type Report, type SalvageOptions, whileClosed } from './examine.js';
+import { Examination, type RepairOptions, type Report, type SalvageOptions, whileClosed } from './examine.js';
 import { Findings } from './findings.js';
 import { isSoundMessage } from './replay.js';
 import { type FrameStep, forEachRecord } from './segment-walk.js';
@@ -29,11 +29,11 @@ export function repairStore(
   platform: Platform,
   directory: string,
   target: string,
-  options: SalvageOptions = {},
+  options: RepairOptions = {},
 ): Promise<RepairReport> {
   const { disk, clock } = platform;
-  const half = (which: number): SalvageOptions => ({
-    signal: options.signal,
+  const half = (which: number): RepairOptions => ({
+    ...options,
     onProgress: ({ done, total }) => options.onProgress?.({ done: which * total + done, total: 2 * total }),
   });
   const explain = (error: unknown): never => {
@@ -109,7 +109,7 @@ class Copy {
     const records: [Log, number, number][] = [];
     forEachRecord(step, (at, end, standing) => {
       const body = at + RECORD_HEADER_BYTES;
-      if (standing !== 'whole' || buffer[body] !== RecordType.message) return;
+      if (standing === 'torn' || buffer[body] !== RecordType.message) return;
       const offset = messageOffset(buffer, body);
       if (this.#wanted.get(messageLog(buffer, body)) !== offset || !isSoundMessage(buffer, body, end)) return;
       const log = this.#state.logs.get(messageLog(buffer, body)) as Log;

@@ -1,7 +1,7 @@
 import { RECORD_HEADER_BYTES } from '../../journal/frame.js';
 import { queue } from '../../model/destination.js';
 import { describeThrown } from '../../model/errors.js';
-import { applyMessage, applyOther, logOfMessage } from '../apply.js';
+import { applyCommand, applyMessage, applyOther, logOfMessage } from '../apply.js';
 import { FIRST_SUBSCRIPTION } from '../backlog.js';
 import type { Log } from '../log.js';
 import {
@@ -30,6 +30,8 @@ const MAX_STAND_INS = 10_000;
 export class Track {
   /** Read whole, in a whole transaction. A message that waits and is not here is lost. */
   readonly found: OffsetSet = new OffsetSet();
+  /** Read whole, in a damaged transaction. */
+  readonly fragments: OffsetSet = new OffsetSet();
   /** Of a topic: lost along with the record of whom they were for. */
   readonly unaddressed: OffsetSet = new OffsetSet();
   /** The checkpoint accounts for the offsets below this. */
@@ -54,6 +56,7 @@ export class Replay {
   /** The subscriptions that messages name, and no intact record does. */
   readonly standIns: Set<number> = new Set();
   readonly #findings: Findings;
+  readonly #keepsPartial: boolean;
   readonly #tracks: Map<number, Track> = new Map();
   /** The checkpoint accounts for the subscriptions below this, and records for those in the set. */
   readonly #firstUnknown: number;
@@ -66,8 +69,9 @@ export class Replay {
   #lastStaged: number = 0;
 
   /** `state` is that of the checkpoint, or empty. */
-  constructor(state: State, findings: Findings) {
+  constructor(state: State, findings: Findings, keepsPartial: boolean) {
     this.state = state;
+    this.#keepsPartial = keepsPartial;
     this.#findings = findings;
     this.#firstUnknown = state.nextSubscription;
     for (const { id, end } of state.logs.values()) this.#tracks.set(id, new Track(end));
@@ -116,7 +120,7 @@ export class Replay {
     forEachRecord(step, (at, end, standing) => {
       try {
         if (isNew) this.#apply(frame.buffer, at + RECORD_HEADER_BYTES, end, standing);
-        else if (standing === 'whole') this.#noteCovered(frame.buffer, at + RECORD_HEADER_BYTES, end);
+        else this.#noteCovered(frame.buffer, at + RECORD_HEADER_BYTES, end, standing);
       } catch (error) {
         problem ??= describeThrown(error);
       }
@@ -126,20 +130,25 @@ export class Replay {
     if (isNew) this.#noteGap(undefined);
   }
 
-  #noteCovered(buffer: Buffer, at: number, end: number): void {
+  #noteCovered(buffer: Buffer, at: number, end: number, standing: Standing): void {
     if (buffer[at] !== RecordType.message) return;
     const log = this.state.logs.get(messageLog(buffer, at));
     if (log === undefined) return;
     checkMessage(buffer, at, end);
-    const { found, floor } = this.track(log);
+    const track = this.track(log);
     const offset = messageOffset(buffer, at);
-    if (offset < floor) found.add(offset);
+    if (offset < track.floor) this.#noteRead(track, offset, standing);
+  }
+
+  #noteRead({ found, fragments }: Track, offset: number, standing: Standing): void {
+    if (standing === 'whole' || this.#keepsPartial) found.add(offset);
+    if (standing !== 'whole') fragments.add(offset);
   }
 
   #apply(buffer: Buffer, at: number, end: number, standing: Standing): void {
     const type = buffer[at];
     if (type === RecordType.message) {
-      if (standing !== 'torn') this.#applyMessage(buffer, at, end, standing === 'whole');
+      if (standing !== 'torn') this.#applyMessage(buffer, at, end, standing);
       return;
     }
     const command = type === RecordType.command ? readControl<Command | Note>(buffer, at, end) : undefined;
@@ -148,6 +157,8 @@ export class Replay {
     if (standing !== 'whole' && !isName) return;
     if (command?.op === 'subscribe') this.#prepareToSubscribe(command);
     if (command?.op === 'unsubscribe') this.#known.add(command.id);
+    // An xid is used again only once it is settled, whatever became of the record of that.
+    if (command?.op === 'prepare') applyCommand(this.state, { op: 'settle', xid: command.xid });
     applyOther(this.state, buffer, at, end);
     if (command?.op !== 'prepare') return;
     // The staging log's end, which is what recovery goes by, is only a guess after a gap.
@@ -157,14 +168,14 @@ export class Replay {
   }
 
   /** A message of a damaged transaction is applied too: it then waits without being found, which is to be lost. */
-  #applyMessage(buffer: Buffer, at: number, end: number, isWhole: boolean): void {
+  #applyMessage(buffer: Buffer, at: number, end: number, standing: Standing): void {
     const log = logOfMessage(this.state, buffer, at);
     checkMessage(buffer, at, end);
     const track = this.track(log);
     const offset = messageOffset(buffer, at);
     if (log === this.state.staging) this.#lastStaged = offset;
     if (track.found.has(offset)) return;
-    if (isWhole) track.found.add(offset);
+    this.#noteRead(track, offset, standing);
     if (offset < track.floor) return;
     const skipped = offset - log.end;
     if (track.gaps >= this.#lastBlindGap && skipped * LEAST_MESSAGE_BYTES <= this.#lostBytes - track.lostBytes) {

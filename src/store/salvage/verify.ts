@@ -2,10 +2,14 @@ import { basename } from 'node:path';
 import { Corruption } from '../../journal/segment.js';
 import type { Platform } from '../../platform/platform.js';
 import { Slice } from '../../platform/slice.js';
+import { applyCommand } from '../apply.js';
+import type { Checkpoint } from '../checkpoint.js';
 import { readCheckpoints } from '../checkpoint-files.js';
 import { Recovery } from '../recovery.js';
+import type { State } from '../state.js';
 import { Examination, type Report, type SalvageOptions, whileClosed } from './examine.js';
 import { IndexCheck } from './index-check.js';
+import { tally } from './reckoning.js';
 
 const WHILE_OPEN = "Close it first, or verify a copy made with 'spoolmq backup'.";
 
@@ -17,20 +21,32 @@ export function verifyStore(platform: Platform, directory: string, options: Salv
     const indexes = new IndexCheck(examination.directory, findings, new Slice(platform.clock));
     const { report } = await examination.replay(inventory.storeId ?? '', options, (step) => indexes.take(step));
     if (!findings.damage.every(({ rebuildable }) => rebuildable)) return report;
-    if (report.lost.length > 0) findings.add('.', 0, 'its checkpoint lists messages that no segment has');
-    else await rehearseRecovery(platform, examination);
-    return report;
+    if (report.lost.length > 0) {
+      findings.add('.', 0, 'its checkpoint lists messages that no segment has');
+      return report;
+    }
+    const state = await rehearseRecovery(platform, examination);
+    // A repair would also keep what is intact behind a torn tail, and would have its doubts about it.
+    return state === undefined ? report : { ...report, saved: tally(state), doubtful: [], cautions: [] };
   });
 }
 
-/** The last word is that of the code which opens stores, so that none passes here and is refused there. */
-async function rehearseRecovery(platform: Platform, { directory, names, findings }: Examination): Promise<void> {
-  const { checkpoint, damage } = readCheckpoints(platform.disk, directory.path);
+/**
+ * The last word is that of the code which opens stores, so that none passes here and is refused there.
+ * Resolves with what opening would find, or with undefined if it would fail. Requires: a checkpoint is intact.
+ */
+async function rehearseRecovery(
+  platform: Platform,
+  { directory, names, findings }: Examination,
+): Promise<State | undefined> {
+  const checkpoint = readCheckpoints(platform.disk, directory.path).checkpoint as Checkpoint;
   try {
-    if (checkpoint === undefined) throw damage[0];
     await new Recovery(platform, directory.path, checkpoint).run(names);
   } catch (error) {
     if (!(error instanceof Corruption)) throw error;
     findings.add(error.path === directory.path ? '.' : basename(error.path), error.position, error.finding);
+    return undefined;
   }
+  applyCommand(checkpoint.state, { op: 'recovered', time: platform.clock.now() });
+  return checkpoint.state;
 }

@@ -1,0 +1,136 @@
+// Reads and forges a store's files by docs/format.md alone, so that tests do not take the engine's word for them.
+import { crc32 } from 'node:zlib';
+import { pack, unpack } from 'msgpackr';
+import type { Files } from './specimen.js';
+
+export const SEGMENT_HEADER = 44;
+export const FRAME_HEADER = 20;
+export const CHECKPOINT_HEADER = 24;
+export const INDEX_HEADER = 32;
+export const SUMMARY = 64;
+const LENGTH = 2 ** 30 - 1;
+const GOES_ON = 2 ** 31;
+
+export interface StoredRecord {
+  /** Of its header, in the file. */
+  readonly position: number;
+  /** From its type byte on. A view on the file. */
+  readonly bytes: Buffer;
+  /** Counts the segment's transactions. */
+  readonly transaction: number;
+}
+
+export interface StoredFrame {
+  readonly file: string;
+  readonly position: number;
+  readonly end: number;
+  readonly syncedThrough: number;
+  readonly records: StoredRecord[];
+}
+
+export const segmentsOf = (files: Files) => [...files.keys()].filter((name) => name.endsWith('.seg')).sort();
+
+/** Requires: the segments are intact. */
+export function framesOf(files: Files, names = segmentsOf(files)): StoredFrame[] {
+  return names.flatMap((file) => {
+    const bytes = files.get(file)!;
+    const frames: StoredFrame[] = [];
+    for (let position = SEGMENT_HEADER, transaction = 0; position < bytes.length && bytes[position] !== 0;) {
+      const end = position + FRAME_HEADER + (bytes.readUInt32LE(position + 4) & LENGTH);
+      const records: StoredRecord[] = [];
+      for (let at = position + FRAME_HEADER; at < end;) {
+        const word = bytes.readUInt32LE(at);
+        records.push({ position: at, bytes: bytes.subarray(at + 4, (at += 4 + (word & LENGTH))), transaction });
+        if (word < GOES_ON) transaction++;
+      }
+      frames.push({ file, position, end, syncedThrough: bytes.readUInt32LE(position + 8), records });
+      position = end;
+    }
+    return frames;
+  });
+}
+
+/** The first frame that holds `text`. */
+export function frameWith(files: Files, text: string): StoredFrame {
+  const frame = framesOf(files).find(({ records }) => records.some(({ bytes }) => bytes.includes(text)));
+  if (frame === undefined) throw new Error(`No frame holds ${text}.`);
+  return frame;
+}
+
+export function messageIn({ bytes }: StoredRecord) {
+  if (bytes[0] !== 1) return undefined;
+  const id = `ID:${bytes.toString('hex', 19, 29)}-${bytes.readUIntLE(29, 6)}`;
+  return { log: bytes.readUInt32LE(3), offset: bytes.readUIntLE(7, 6), id };
+}
+
+export function controlIn({ bytes }: StoredRecord): { op: string } | undefined {
+  return bytes[0] === 4 || bytes[0] === 5 ? unpack(bytes.subarray(1)) : undefined;
+}
+
+export function commandRecord(command: object): Buffer {
+  return Buffer.concat([Buffer.of(4), pack(command)]);
+}
+
+/** Makes a frame's checksums fit what it now holds. */
+export function sealFrame(segment: Buffer, position: number): Buffer {
+  const payload = segment.subarray(position + FRAME_HEADER).subarray(0, segment.readUInt32LE(position + 4) & LENGTH);
+  segment.writeUInt32LE(crc32(payload), position + 12);
+  const seed = (segment.readUInt32LE(36) ^ position) >>> 0;
+  segment.writeUInt32LE(crc32(segment.subarray(position, position + 16), seed), position + 16);
+  return segment;
+}
+
+/** The segment, without its zeros ahead, and with one more frame. Each record is a transaction. */
+export function appendFrame(segment: Buffer, records: Buffer[]): Buffer {
+  const position = framesOf(new Map([['.seg', segment]])).at(-1)?.end ?? SEGMENT_HEADER;
+  const payload = Buffer.concat(records.flatMap((record) => [uint32(record.length), record]));
+  const header = [segment.subarray(32, 36), uint32(payload.length), uint32(position), Buffer.alloc(8)];
+  return sealFrame(Buffer.concat([segment.subarray(0, position), ...header, payload]), position);
+}
+
+export function sealSegmentHeader(segment: Buffer): Buffer {
+  segment.writeUInt32LE(crc32(segment.subarray(0, 40)), 40);
+  return segment;
+}
+
+export function sealCheckpoint(checkpoint: Buffer): Buffer {
+  checkpoint.writeUInt32LE(checkpoint.length - CHECKPOINT_HEADER, 12);
+  checkpoint.writeUInt32LE(crc32(checkpoint.subarray(CHECKPOINT_HEADER)), 16);
+  checkpoint.writeUInt32LE(crc32(checkpoint.subarray(0, 20)), 20);
+  return checkpoint;
+}
+
+export function readCheckpoint(checkpoint: Buffer): { head: any; rows: any[][] } {
+  const sections = [];
+  for (let at = CHECKPOINT_HEADER; at < checkpoint.length;) {
+    sections.push(unpack(checkpoint.subarray(at + 4, (at += 4 + checkpoint.readUInt32LE(at)))));
+  }
+  return { head: sections[0], rows: sections.slice(1).flat() };
+}
+
+/** A copy with valid checksums, and with whatever `edit` does to its head and rows. */
+export function editCheckpoint(checkpoint: Buffer, edit: (content: ReturnType<typeof readCheckpoint>) => unknown) {
+  const content = readCheckpoint(checkpoint);
+  edit(content);
+  const sections = [content.head, content.rows].map((section) => Buffer.from(pack(section)));
+  const header = checkpoint.subarray(0, CHECKPOINT_HEADER);
+  return sealCheckpoint(Buffer.concat([header, ...sections.flatMap((section) => [uint32(section.length), section])]));
+}
+
+/** Makes an index's checksums fit, as far as its summaries lie within it. */
+export function sealIndex(index: Buffer): Buffer {
+  const end = Math.min(INDEX_HEADER + index.readUInt32LE(24) * SUMMARY, index.length);
+  for (let at = INDEX_HEADER; at + SUMMARY <= end; at += SUMMARY) {
+    const columns = [1, 2, 4, 8].filter((column) => index.readUInt16LE(at + 30) & column).length;
+    const entries = index.subarray(index.readUInt32LE(at + 32));
+    index.writeUInt32LE(crc32(entries.subarray(0, index.readUInt32LE(at + 16) * (16 + 8 * columns))), at + 36);
+  }
+  index.writeUInt32LE(crc32(Buffer.concat([index.subarray(0, 28), index.subarray(INDEX_HEADER, end)])), 28);
+  return index;
+}
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}

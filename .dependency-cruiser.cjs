@@ -7,7 +7,7 @@ const layers = {
   selector: [],
   broker: ['selector', 'store', 'platform'],
   client: ['platform'],
-  stomp: ['selector', 'platform'],
+  stomp: ['client', 'platform'],
   rabbitmq: ['selector', 'platform'],
   connect: ['client', 'stomp', 'rabbitmq', 'broker', 'store', 'platform'],
   xa: ['client'],

@@ -17,6 +17,8 @@ import type { Sleeper, Source } from './source.js';
 /** A poll asks whether its turn of the event loop is over once it has read about this much. */
 const BYTES_PER_CHECK = 256 * 1024;
 const MESSAGE_COST_BYTES = 1024;
+/** Past this many, the group that was pinned first may move to another consumer. */
+const MAX_PINNED_GROUPS = 4096;
 
 export interface FeedSetup {
   readonly filter: Filter | undefined;
@@ -34,11 +36,13 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   readonly #source: Source;
   readonly #setup: FeedSetup;
   readonly #picker: Picker;
+  readonly #pinned: Set<number> | undefined;
   /** What the poll under way must wait for before it hands over. */
   #writes: Promise<void>[] = [];
   #isClosed: boolean = false;
 
-  constructor(source: Source, { sequential, wake }: FeedOptions, setup: FeedSetup) {
+  constructor(source: Source, { sequential, pinsGroups, wake }: FeedOptions, setup: FeedSetup) {
+    this.#pinned = pinsGroups ? new Set() : undefined;
     this.sequential = sequential;
     this.wake = wake;
     this.#broker = source.broker;
@@ -61,6 +65,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   close(): Promise<void> {
     if (this.#isClosed) return DONE;
     this.#isClosed = true;
+    for (const group of this.#pinned ?? []) this.#source.groups.release(group, false);
     this.#source.leave(this.#setup.filterKey, this);
     return this.#setup.onClose();
   }
@@ -138,12 +143,22 @@ export class LocalFeed implements Feed, Taker, Sleeper {
     }
     cursor.pass();
     dispatcher.take(offset, group, this);
+    if (group !== 0 && this.#pinned?.has(group) === false) this.#pin(this.#pinned, group);
     taken.push(delivery);
     if (mode !== 'ack-first') this.#waitFor(dispatcher.lease.cover(offset));
     if (phase === Phase.idle) return size;
     const mark = { deliveries: delivery.deliveryCount, phase, due: 0, group: 0 };
     this.#waitFor(dispatcher.mark([[offset, mark]], Durability.policy));
     return phase === Phase.alone ? undefined : size;
+  }
+
+  #pin(pinned: Set<number>, group: number): void {
+    const { groups } = this.#source;
+    groups.hold(group, this);
+    if (pinned.add(group).size <= MAX_PINNED_GROUPS) return;
+    const [oldest] = pinned;
+    pinned.delete(oldest);
+    groups.release(oldest, false);
   }
 
   #waitFor(write: Promise<void> | undefined): void {

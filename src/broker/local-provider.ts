@@ -4,7 +4,8 @@ import { type Destination, formatDestination } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
 import { SpoolError, ignore, show } from '../model/errors.js';
 import { ID_PREFIX_BYTES, IdPrefix } from '../model/ids.js';
-import type { Selection } from '../model/options.js';
+import type { FsyncPolicy, Selection } from '../model/options.js';
+import type { Settings } from '../model/policy.js';
 import type {
   Capabilities,
   Delivery,
@@ -82,6 +83,18 @@ export class LocalProvider implements Provider, Party {
     return new LocalProvider(this.#broker, this.#tenancy, identity);
   }
 
+  async configure({ policy, policies, maxBytes, segmentBytes }: Settings, fsync?: FsyncPolicy): Promise<FsyncPolicy> {
+    const actual = this.#broker.store.fsync;
+    if (fsync !== undefined && exposureOf(fsync) < exposureOf(actual)) {
+      throw new SpoolError(
+        'CONFLICT',
+        `The store is open with fsync ${show(actual)}, which is weaker than ${show(fsync)}. Open both with the same.`,
+      );
+    }
+    await this.#call(() => this.#broker.configure({ policy, policies, maxBytes, segmentBytes }));
+    return actual;
+  }
+
   commit(sends: readonly Envelope[], acks: readonly Delivery[], lazy: boolean = false): Promise<void> {
     try {
       return commit(this.#broker, sends, acks as readonly LocalDelivery[], this.clientId, lazy);
@@ -115,8 +128,8 @@ export class LocalProvider implements Provider, Party {
     }
   }
 
-  async createTemporaryQueue(): Promise<Destination> {
-    const log = this.#broker.queues.createTemporary();
+  async createTemporaryQueue(key?: string): Promise<Destination> {
+    const log = this.#broker.queues.createTemporary(key);
     this.#temporaries.add(log);
     return log.destination;
   }
@@ -279,4 +292,9 @@ export class LocalProvider implements Provider, Party {
     this.#calls.add(call);
     return result;
   }
+}
+
+/** How much a power cut may take, in milliseconds. */
+function exposureOf(policy: FsyncPolicy): number {
+  return policy === 'always' ? -1 : policy === 'never' ? Infinity : policy.interval;
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { type Destination, queue } from '../model/destination.js';
 import { SpoolError, ignore } from '../model/errors.js';
 import type { Backlog } from '../store/backlog.js';
@@ -42,9 +43,12 @@ export class Queues {
     return source;
   }
 
-  createTemporary(): Log {
+  createTemporary(key: string | undefined): Log {
     const { store } = this.#broker;
-    const log = store.log(queue(`$temp.${store.platform.randomBytes(16).toString('hex')}`), true);
+    const id = key === undefined ? store.platform.randomBytes(16) : createHash('sha256').update(key).digest();
+    const name = `$temp.${id.toString('hex', 0, 16)}`;
+    if (this.#temporaries.has(name)) throw new SpoolError('CONFLICT', `The temporary queue ${name} exists already.`);
+    const log = store.log(queue(name), true);
     this.#temporaries.add(log.destination.name);
     return log;
   }

@@ -21,13 +21,13 @@ const ORIGIN = new Set(['store', 'destination', 'subscription', 'offset']);
 export class Composer {
   readonly #prefix: IdPrefix;
   readonly #clock: Clock;
-  readonly #maxBytes: number;
+  readonly maxBytes: number;
   #serial: number = 0;
 
   constructor(prefix: IdPrefix, clock: Clock, maxMessageBytes: number) {
     this.#prefix = prefix;
     this.#clock = clock;
-    this.#maxBytes = maxMessageBytes;
+    this.maxBytes = maxMessageBytes;
   }
 
   /** With `isKept` the envelope has its own copy of a body of bytes, and so outlives the call. */
@@ -80,20 +80,20 @@ export class Composer {
     } else if (body instanceof Uint8Array || isBytes(body)) {
       kind = BodyKind.bytes;
       payload = ArrayBuffer.isView(body) ? body : new Uint8Array(body);
-      if (copies && payload.length <= this.#maxBytes) payload = Buffer.from(payload);
+      if (copies && payload.length <= this.maxBytes) payload = Buffer.from(payload);
     } else {
       kind = BodyKind.data;
       payload = this.#pack(body);
     }
     const envelope = new Envelope(to, this.#prefix, ++this.#serial, now, kind, payload);
     if (options !== undefined) applyOptions(envelope, options);
-    if (envelope.bytes > this.#maxBytes) throw tooLarge(`A message of ${envelope.bytes} bytes`, this.#maxBytes);
+    if (envelope.bytes > this.maxBytes) throw tooLarge(`A message of ${envelope.bytes} bytes`, this.maxBytes);
     return envelope;
   }
 
   #pack(body: unknown): Buffer {
     try {
-      return pack(body, 'body', this.#maxBytes);
+      return pack(body, 'body', this.maxBytes);
     } catch (cause) {
       if (cause instanceof SpoolError) throw cause;
       throw new SpoolError('INVALID_MESSAGE', `The body could not be read: ${describeThrown(cause)}`, { cause });
@@ -116,7 +116,8 @@ export function checkSendOptions(options: SendOptions): void {
   headersOf(options);
 }
 
-function applyOptions(envelope: Envelope, options: SendOptions): void {
+/** Checks them too. */
+export function applyOptions(envelope: Envelope, options: SendOptions): void {
   checkDelivery(options);
   const { priority, ttl, delay, persistent, dedupId } = options;
   if (priority !== undefined) envelope.priority = priority;

@@ -44,6 +44,7 @@ export class ClientConnection extends EventEmitter<api.ConnectionEvents> impleme
     const found = early;
     provider.watch({
       warning: (warning) => (early === undefined ? this.#warn(warning) : early.push(warning)),
+      interrupted: (error) => this.#link.parts.forEach((part) => part.interrupt?.(error)),
       error: (error) => this.#fail(error),
     });
     early = undefined;

@@ -141,7 +141,7 @@ export class SessionConsumer<Body> implements Consumer<Body> {
     const taken = deliveries.map((delivery) => new Holding(holdings, delivery));
     const messages = taken.map((holding) => holding.toMessage<Body>());
     const write = holdings.acknowledge(taken);
-    if (holdings.mode === 'auto') await write;
+    if (holdings.mode === 'auto') await write.catch(holdings.forgiveCutOff);
     return messages;
   }
 

@@ -60,6 +60,10 @@ export class Container implements Part, JobHost {
     return this.#jobs.length === 0 ? DONE : (this.#idle ??= new Deferred()).promise;
   }
 
+  interrupt(error: SpoolError): void {
+    for (const job of this.#jobs) job.interrupt(error);
+  }
+
   fail(error: SpoolError): void {
     this.#giveUp(error);
   }

@@ -1,5 +1,5 @@
 import { DONE } from '../model/deferred.js';
-import { SpoolError, ignore } from '../model/errors.js';
+import { SpoolError, ignore, isCutOff } from '../model/errors.js';
 import type { AckMode } from '../model/options.js';
 import type { Delivery, Release } from '../model/provider.js';
 import { type Link, NO_SENDS, closed } from './link.js';
@@ -103,8 +103,14 @@ export class Holdings {
     if (!this.isAutomatic || !this.#take(holding) || this.#link.ended !== undefined) return DONE;
     if (failure !== undefined) return this.release([holding], failure);
     const write = this.#acknowledgeOne(holding);
-    return this.mode === 'auto' ? write : DONE;
+    return this.mode === 'auto' ? write.catch(this.forgiveCutOff) : DONE;
   }
+
+  /** In 'auto', an acknowledgement that is cut off may cause a redelivery, but it loses nothing and ends no loop. */
+  readonly forgiveCutOff = (error: unknown): void => {
+    if (!isCutOff(error)) throw error;
+    this.#link.warn(error);
+  };
 
   /** Requires: they are not held. If the write fails they are held again, or in an automatic mode go back. */
   acknowledge(holdings: readonly Holding[]): Promise<void> {
@@ -177,6 +183,7 @@ export class Holdings {
   #restore(write: Promise<void>, holdings: readonly Holding[], error: unknown): Promise<void> {
     if (this.#write === write) this.#write = DONE;
     if (this.mode === 'dups-ok') this.#link.warn(error);
+    if (isCutOff(error)) return this.release(holdings, { outcome: 'closed' }).catch(ignore);
     if (this.isAutomatic || this.isClosed) return this.#link.handBack(deliveriesOf(holdings), { outcome: 'closed' });
     for (const holding of holdings) this.#add(holding);
     return DONE;

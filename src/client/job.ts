@@ -54,6 +54,11 @@ export class Job {
     }
   }
 
+  /** Its commit can no longer succeed. The handler keeps its slot until it returns. */
+  interrupt(reason: SpoolError): void {
+    if (!this.#isDecided) this.#state.abort(reason);
+  }
+
   /** Stops waiting for the handler, unless it has returned, and hands its message back. */
   giveUp(reason: SpoolError, release: Release): void {
     const { link } = this.#host;

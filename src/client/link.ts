@@ -15,6 +15,8 @@ export interface Part {
   resume(): void;
   /** Resolves once none of its handlers is running. */
   idle(): Promise<void>;
+  /** What it holds has gone back to the broker. */
+  interrupt?(error: SpoolError): void;
   fail(error: SpoolError): void;
   close(): Promise<void>;
 }

@@ -1,10 +1,26 @@
 import { Broker } from '../broker/broker.js';
 import { LocalProvider, type Tenancy } from '../broker/local-provider.js';
-import { SpoolError, ignore, show } from '../model/errors.js';
-import type { ConnectOptions, FsyncPolicy } from '../model/options.js';
+import { DONE } from '../model/deferred.js';
+import { ignore } from '../model/errors.js';
+import type { ConnectOptions } from '../model/options.js';
 import type { Provider } from '../model/provider.js';
 import type { Platform } from '../platform/platform.js';
 import { type StoreOptions, findDirectory, openStore } from '../store/open.js';
+
+/** The way into an open store for other processes. */
+export interface Door {
+  /** Makes it known that the store is shared. Those who come must wait. A second call does nothing. */
+  open(): Promise<void>;
+  /** Lets them in, each as a sibling of `provider`. Requires: it is open. */
+  serve(provider: Provider): void;
+  /** Sends them all away. Never rejects. */
+  clear(): Promise<void>;
+  /** The lock is about to be released. */
+  shut(): void;
+}
+
+/** Other processes do not keep a store open: one of them takes it over. */
+const GUEST: Tenancy = { enter: ignore, leave: () => DONE };
 
 /** By the identity of their directories. */
 const residences = new WeakMap<Platform, Map<string, Residence>>();
@@ -15,12 +31,22 @@ class Residence implements Tenancy {
   /** Set once it takes no more connections. Resolves when its lock is free and it is off the list. */
   ending: Promise<void> | undefined = undefined;
   #tenants: number = 0;
+  #door: Door | undefined;
+  #shared: Promise<void> | undefined = undefined;
   readonly #delist: () => void;
 
-  constructor(options: StoreOptions, delist: () => void) {
+  constructor(options: StoreOptions, door: Door | undefined, delist: () => void) {
     this.#delist = delist;
-    this.broker = openStore(options).then((store) => new Broker(store, (released) => this.#end(released)));
+    this.#door = door;
+    const opening = openStore({ ...options, onLock: () => door?.open(), onUnlock: () => this.#door?.shut() });
+    this.broker = opening.then((store) => new Broker(store, (released) => this.#end(released)));
     this.broker.catch(() => this.#end(Promise.resolve()));
+  }
+
+  /** Through the first door that it was given. Requires: `broker` is this one's. */
+  share(broker: Broker, offered: Door): Promise<void> {
+    const door = (this.#door ??= offered);
+    return (this.#shared ??= door.open().then(() => door.serve(new LocalProvider(broker, GUEST, {}))));
   }
 
   enter(): void {
@@ -29,7 +55,10 @@ class Residence implements Tenancy {
 
   async leave(): Promise<void> {
     if (--this.#tenants > 0 || this.ending !== undefined) return this.ending;
-    const closing = this.broker.then((broker) => broker.close());
+    const closing = this.broker.then(async (broker) => {
+      await this.#door?.clear();
+      await broker.close();
+    });
     this.#end(closing);
     await closing;
   }
@@ -39,39 +68,35 @@ class Residence implements Tenancy {
   }
 }
 
-/** Opens the store in `directory`, or joins it if this thread has it open. */
-export async function openEmbedded(platform: Platform, directory: string, options: ConnectOptions): Promise<Provider> {
+/** Opens the store in `directory`, or joins it if this thread has it open. With a `door`, it is shared from then on. */
+export async function openEmbedded(
+  platform: Platform,
+  directory: string,
+  options: ConnectOptions,
+  door?: Door,
+): Promise<Provider> {
   const { fsync = 'always', blockingSync = true, lockTimeout = 0, create = true, onProgress } = options;
   const storeOptions = { platform, directory, fsync, blockingSync, lockTimeout, create, onProgress };
   const identity = await findDirectory(storeOptions);
   const open = residences.get(platform) ?? new Map<string, Residence>();
   residences.set(platform, open);
   while (open.get(identity)?.ending !== undefined) await open.get(identity)?.ending;
-  const residence = open.get(identity) ?? new Residence(storeOptions, () => open.delete(identity));
+  const residence = open.get(identity) ?? new Residence(storeOptions, door, () => open.delete(identity));
   open.set(identity, residence);
 
   residence.enter();
   try {
     const broker = await residence.broker;
-    checkFsync(directory, broker.store.fsync, options.fsync);
     const provider = new LocalProvider(broker, residence, { clientId: options.clientId });
-    const { policy, policies, maxBytes, segmentBytes } = options;
-    await broker.configure({ policy, policies, maxBytes, segmentBytes }).catch(async (error: unknown) => {
+    try {
+      await provider.configure(options, options.fsync);
+      if (door !== undefined) await residence.share(broker, door);
+    } catch (error) {
       await provider.close();
       throw error;
-    });
+    }
     return provider;
   } finally {
     await residence.leave().catch(ignore);
   }
-}
-
-function checkFsync(directory: string, actual: FsyncPolicy, asked: FsyncPolicy | undefined): void {
-  const exposure = (policy: FsyncPolicy): number =>
-    policy === 'always' ? -1 : policy === 'never' ? Infinity : policy.interval;
-  if (asked === undefined || exposure(asked) >= exposure(actual)) return;
-  throw new SpoolError(
-    'CONFLICT',
-    `${directory} is open with fsync ${show(actual)}, which is weaker than ${show(asked)}. Open both with the same.`,
-  );
 }

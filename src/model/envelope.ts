@@ -23,6 +23,8 @@ export interface Origin {
 export interface Headers {
   /** Properties. */
   p?: Properties;
+  /** Set if the properties came as the text of STOMP headers, which has no types. */
+  u?: true;
   /** Type. */
   t?: string;
   /** Correlation id. */
@@ -111,6 +113,10 @@ export class Envelope implements Selectable {
 
   get properties(): Readonly<Properties> {
     return this.headers.p ?? NO_PROPERTIES;
+  }
+
+  get isUntyped(): boolean {
+    return this.headers.u === true;
   }
 
   get type(): string | undefined {

@@ -64,6 +64,11 @@ export function isRefusal(error: unknown): error is SpoolError {
   return hasCode(error, 'STORE_FULL') || hasCode(error, 'QUEUE_FULL') || hasCode(error, 'BUSY');
 }
 
+/** Whether the deliveries of a failed commit went with the connection to the broker. */
+export function isCutOff(error: unknown): error is SpoolError {
+  return hasCode(error, 'ROLLED_BACK') || hasCode(error, 'IN_DOUBT');
+}
+
 /** Text for anything that can be thrown. Never throws itself. */
 export function describeThrown(thrown: unknown): string {
   try {

@@ -2,7 +2,8 @@ import type { Destination } from './destination.js';
 import type { Envelope } from './envelope.js';
 import type { SpoolError } from './errors.js';
 import type { IdPrefix } from './ids.js';
-import type { ConsumerOptions, Selection } from './options.js';
+import type { ConsumerOptions, FsyncPolicy, Selection } from './options.js';
+import type { Settings } from './policy.js';
 import type { Stats } from './stats.js';
 
 export type Capabilities = Record<
@@ -27,6 +28,8 @@ export interface Provider {
   watch(watcher: Watcher): void;
   /** Another connection to the same broker, as a server makes for each of its clients. */
   sibling(identity: Identity): Promise<Provider>;
+  /** Where there is a store: keeps the settings that are given, and resolves with its fsync policy unless `fsync` is stronger. */
+  configure?(settings: Settings, fsync: FsyncPolicy | undefined): Promise<FsyncPolicy>;
 
   /**
    * Applies all of `sends` and `acks`, or none, in the order of the calls. After a failure the caller still
@@ -41,8 +44,8 @@ export interface Provider {
   subscribe(from: Destination, options: FeedOptions): Promise<Feed>;
   unsubscribe(subscription: string): Promise<void>;
   browse(from: Destination, selection: Selection): AsyncIterable<Delivery>;
-  /** It lasts as long as this provider. */
-  createTemporaryQueue(): Promise<Destination>;
+  /** It lasts as long as this provider. A secret `key` gives the same name again, for a client that has reconnected. */
+  createTemporaryQueue(key?: string): Promise<Destination>;
 
   /** As `commit`, but nothing takes effect until `settle`. The deliveries pass to the prepared transaction. */
   prepare(xid: string, sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void>;
@@ -74,6 +77,8 @@ export interface Identity {
 
 export interface Watcher {
   warning(warning: Error): void;
+  /** The way to the broker was lost, and with it every delivery. The provider is making a new one. */
+  interrupted?(error: SpoolError): void;
   /** The provider is unusable from now on. */
   error(error: SpoolError): void;
 }
@@ -81,6 +86,8 @@ export interface Watcher {
 export interface FeedOptions extends ConsumerOptions {
   /** Whether the deliveries go to one handler in turn, so that it may hold several of one group. */
   readonly sequential: boolean;
+  /** Whether a group stays with this feed until it closes, and not only while it holds a message of it. */
+  readonly pinsGroups?: boolean;
   /** Called when a poll that came up short is worth repeating. It may poll at once. */
   readonly wake: () => void;
 }

@@ -8,4 +8,6 @@ export interface Selectable {
   readonly correlationId: string | undefined;
   readonly group: string | undefined;
   readonly properties: Readonly<Record<string, string | number | boolean>>;
+  /** Whether its text compares as a number or a boolean where the other side is one. */
+  readonly isUntyped?: boolean;
 }

@@ -2,7 +2,7 @@ import type { Selectable } from '../model/selectable.js';
 import { readerOf } from './identifiers.js';
 import { compileLike } from './like.js';
 import type { Expression, Step } from './syntax.js';
-import { ARITHMETIC, COMPARISONS, isNumeric, negate, toValue, type Value } from './values.js';
+import { ARITHMETIC, COMPARISONS, convertText, isNumeric, negate, toValue, type Value } from './values.js';
 
 /** Never throws for what a message holds. Where a condition is needed, all but true and false is unknown. */
 export type Evaluator = (message: Selectable) => Value;
@@ -50,7 +50,12 @@ function apply(operand: Evaluator, operation: (value: Value) => Value): Evaluato
 }
 
 function combine(left: Evaluator, right: Evaluator, operation: (left: Value, right: Value) => Value): Evaluator {
-  return (message) => operation(left(message), right(message));
+  return (message) => {
+    const a = left(message);
+    const b = right(message);
+    if (typeof a === typeof b || !message.isUntyped) return operation(a, b);
+    return operation(convertText(a, b), convertText(b, a));
+  };
 }
 
 function arithmetic(first: Evaluator, steps: readonly Step[]): Evaluator {

@@ -20,6 +20,15 @@ export function isNumeric(value: Value): value is Numeric {
   return typeof value === 'bigint' || typeof value === 'number';
 }
 
+/** Gives text the type of `other`, for a comparison. What is no number becomes NaN, which differs from every one. */
+export function convertText(value: Value, other: Value): Value {
+  if (typeof value !== 'string') return value;
+  if (typeof other === 'boolean') return /^(true|false)$/i.test(value) ? value.toLowerCase() === 'true' : value;
+  if (!isNumeric(other)) return value;
+  if (/^[+-]?\d{1,19}$/.test(value)) return BigInt(value);
+  return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(value) ? Number(value) : NaN;
+}
+
 export function negate(value: Value): Value {
   if (typeof value === 'bigint') return wrap(-value);
   return typeof value === 'number' ? -value : undefined;

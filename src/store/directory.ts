@@ -9,9 +9,20 @@ import { SyncFailure, systemCode } from '../platform/files.js';
 
 export const CHECKPOINT_NAMES = ['checkpoint-a', 'checkpoint-b'] as const;
 export const CHECKPOINT_DRAFT_NAME = 'checkpoint.tmp';
+/** Where the holder of a shared store listens, and the private directory in which it makes that socket. */
+export const SOCKET_NAME = 'share.sock';
+export const SOCKET_DRAFT_NAME = 'share.tmp';
 
-/** What a file system, a file manager or version control puts into a directory that is otherwise empty. */
-const BYSTANDERS = new Set(['lost+found', '.DS_Store', '.gitkeep', '.keep', '.gitignore']);
+/** What a file system, a file manager, version control or sharing puts into a directory that is otherwise empty. */
+const BYSTANDERS = new Set([
+  'lost+found',
+  '.DS_Store',
+  '.gitkeep',
+  '.keep',
+  '.gitignore',
+  SOCKET_NAME,
+  SOCKET_DRAFT_NAME,
+]);
 
 export type FileKind = 'segment' | 'index' | 'checkpoint' | 'draft' | 'reserve' | 'torn' | 'bystander' | 'foreign';
 
@@ -65,7 +76,8 @@ export async function lockDirectory(disk: Disk, clock: Clock, directory: string,
     else {
       throw new SpoolError(
         'LOCKED',
-        `${directory} is open in another process or thread. Close it there, or wait for it with lockTimeout.`,
+        `${directory} is open in another process or thread. ` +
+          'Close it there, wait for it with lockTimeout, or open both with { share: true }.',
       );
     }
   }

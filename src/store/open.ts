@@ -27,6 +27,9 @@ export interface StoreOptions {
   readonly lockTimeout: number;
   readonly create: boolean;
   readonly onProgress?: (progress: Progress) => void;
+  /** Called as soon as the lock is taken, and just before it is released. */
+  readonly onLock?: () => Promise<void> | undefined;
+  readonly onUnlock?: () => void;
 }
 
 /** Creates the directory if that is allowed. Resolves with what identifies it, by whatever path it is reached. */
@@ -48,7 +51,14 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     await platform.disk.checkWritable(directory).catch((error: unknown) => {
       throw toSpoolError(error, `open the store in ${directory}, which is read-only for this process`);
     });
-    lock = await lockDirectory(platform.disk, platform.clock, directory, options.lockTimeout);
+    const held = await lockDirectory(platform.disk, platform.clock, directory, options.lockTimeout);
+    lock = {
+      release() {
+        options.onUnlock?.();
+        held.release();
+      },
+    };
+    await options.onLock?.();
     if (await isBlank(options)) await createStore(options);
     return await recoverStore(options, lock);
   } catch (error) {

@@ -1,0 +1,45 @@
+import { checkConsumerOptions } from '../client/arguments.js';
+import { ClientConnection } from '../client/connection.js';
+import { checkOptions, invalid } from '../model/checks.js';
+import { type Destination, formatDestination, toDestination } from '../model/destination.js';
+import { SpoolError } from '../model/errors.js';
+import { Pattern } from '../model/wildcard.js';
+import { Courier } from './courier.js';
+import { Pump } from './pump.js';
+import type { Bridge, BridgeSource, BridgeTarget } from './types.js';
+
+const SOURCE = new Set(['connection', 'from', 'subscription', 'selector']);
+const TARGET = new Set(['connection', 'to']);
+
+/**
+ * Forwards messages from one connection to another, and acknowledges each only once the target has confirmed it.
+ * Trouble is reported as a 'warning' of the source's connection. Closing that connection closes the bridge.
+ */
+export async function bridge(source: BridgeSource, target: BridgeTarget): Promise<Bridge> {
+  checkOptions("the bridge's source", source, SOURCE);
+  checkOptions("the bridge's target", target, TARGET);
+  const link = ClientConnection.linkOf(source.connection);
+  if (typeof target.connection?.sendBatch !== 'function') {
+    throw invalid("The target's connection", 'what connect() gave', target.connection);
+  }
+  const from = toDestination(source.from);
+  const to = target.to === undefined ? undefined : toDestination(target.to);
+  const options = { subscription: source.subscription, selector: source.selector };
+  checkConsumerOptions(from, options);
+  if (source.connection.storeId === target.connection.storeId) refuseLoop(from, to);
+
+  const origin = { store: source.connection.storeId, subscription: source.subscription };
+  return Pump.open(link, from, options, new Courier(target.connection, to, origin, link.clock));
+}
+
+/** On its second round a message would be taken for a repeat, and dropped. */
+function refuseLoop(from: Destination, to: Destination | undefined): void {
+  if (to !== undefined) {
+    if (from.kind !== to.kind) return;
+    if (from.kind === 'queue' ? from.name !== to.name : !new Pattern(from.name).matches(to.name)) return;
+  }
+  throw new SpoolError(
+    'INVALID_ARGUMENT',
+    `The bridge would feed its own source, ${formatDestination(from)}. Name another store or destination.`,
+  );
+}

@@ -1,0 +1,76 @@
+import type { Connection } from '../client/types.js';
+import type { Destination } from '../model/destination.js';
+import type { Envelope, Origin } from '../model/envelope.js';
+import type { BatchEntry } from '../model/options.js';
+import type { Delivery } from '../model/provider.js';
+import type { Clock } from '../platform/clock.js';
+
+export interface Attempt {
+  readonly confirmed: Delivery[];
+  /** Why the first of the others was not confirmed. */
+  readonly failure?: { readonly error: unknown };
+}
+
+type Source = Pick<Origin, 'store' | 'subscription'>;
+
+/** Sends deliveries on to the target, with their headers and their origin. */
+export class Courier {
+  readonly #target: Connection;
+  readonly #to: Destination | undefined;
+  readonly #source: Source;
+  readonly #clock: Clock;
+
+  constructor(target: Connection, to: Destination | undefined, source: Source, clock: Clock) {
+    this.#target = target;
+    this.#to = to;
+    this.#source = source;
+    this.#clock = clock;
+  }
+
+  /** Tries once. Never rejects. */
+  async send(deliveries: readonly Delivery[]): Promise<Attempt> {
+    const parcels = this.#split(deliveries);
+    const outcomes = await Promise.allSettled(parcels.map((parcel) => this.#sendParcel(parcel)));
+    const confirmed = parcels.filter((_, i) => outcomes[i].status === 'fulfilled').flat();
+    const rejected = outcomes.find((outcome) => outcome.status === 'rejected');
+    return rejected === undefined ? { confirmed } : { confirmed, failure: { error: rejected.reason } };
+  }
+
+  /** One batch for each destination. A target without atomic batches confirms each message by itself. */
+  #split(deliveries: readonly Delivery[]): (readonly Delivery[])[] {
+    if (!this.#target.capabilities.atomicTransactions) return deliveries.map((delivery) => [delivery]);
+    if (this.#to !== undefined) return [deliveries];
+    const byName = new Map<string, Delivery[]>();
+    for (const delivery of deliveries) {
+      const { name } = delivery.envelope.destination;
+      (byName.get(name) ?? byName.set(name, []).get(name))?.push(delivery);
+    }
+    return [...byName.values()];
+  }
+
+  async #sendParcel(parcel: readonly Delivery[]): Promise<unknown> {
+    const now = this.#clock.now();
+    const entries = parcel.map(({ envelope }) => this.#entryFor(envelope, now));
+    return this.#target.sendBatch(this.#to ?? parcel[0].envelope.destination, entries);
+  }
+
+  #entryFor(envelope: Envelope, now: number): BatchEntry {
+    const { destination, offset, expiration, headers } = envelope;
+    // RabbitMQ has no offsets. For a message that began there, the id is all that tells a repeat.
+    const origin = headers.b ?? (offset === 0 ? undefined : { ...this.#source, destination, offset });
+    return {
+      body: envelope.decodeBody(),
+      properties: headers.p,
+      priority: envelope.priority,
+      ttl: expiration === 0 ? undefined : Math.max(expiration - now, 1),
+      // Without an origin, only a persistent send is synced before it is confirmed.
+      persistent: envelope.persistent || origin === undefined,
+      type: headers.t,
+      correlationId: headers.c,
+      replyTo: headers.r,
+      group: headers.g,
+      origin,
+      dedupId: origin === undefined && this.#target.capabilities.dedup ? envelope.id : undefined,
+    };
+  }
+}

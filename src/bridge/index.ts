@@ -1,0 +1,2 @@
+export { bridge } from './bridge.js';
+export type { Bridge, BridgeSource, BridgeTarget } from './types.js';

@@ -1,0 +1,195 @@
+import { checkWait } from '../client/arguments.js';
+import { Intake } from '../client/intake.js';
+import { type Link, NO_SENDS, type Part, closed } from '../client/link.js';
+import { DONE, Deferred } from '../model/deferred.js';
+import type { Destination } from '../model/destination.js';
+import { type ErrorCode, SpoolError, describeThrown, hasCode, ignore } from '../model/errors.js';
+import type { ConsumerOptions, Wait } from '../model/options.js';
+import type { Delivery } from '../model/provider.js';
+import { yieldTurn } from '../platform/clock.js';
+import type { Attempt, Courier } from './courier.js';
+import type { Bridge } from './types.js';
+
+const MAX_BATCH = 1024;
+/** What a batch should weigh, judging by the one before it. */
+const BATCH_BYTES = 4 * 2 ** 20;
+const FIRST_PAUSE_MS = 20;
+const MAX_PAUSE_MS = 1000;
+
+/** The target will never take this message. */
+const REJECTIONS: readonly ErrorCode[] = ['INVALID_MESSAGE', 'INVALID_ARGUMENT', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED'];
+/** The target's connection will never take anything again. */
+const ENDINGS: readonly ErrorCode[] = ['CLOSED', 'IO_FAILED', 'CORRUPT', 'UNAUTHORIZED', 'NOT_FOUND'];
+
+/** Takes a batch, keeps it until the target has confirmed it, and acknowledges it. So a retry is no delivery. */
+export class Pump implements Bridge, Part {
+  forwarded: number = 0;
+  readonly stopped: Promise<Error | undefined>;
+  readonly #link: Link;
+  readonly #courier: Courier;
+  #held: Delivery[] = [];
+  /** How many to send at once. A failure halves it, which finds the message at fault, or the room that is left. */
+  #stride: number = 16;
+  #pauseMs: number = FIRST_PAUSE_MS;
+  #hasWarned: boolean = false;
+  #sending: Promise<unknown> = DONE;
+  #acking: Promise<unknown> = DONE;
+  #isClosing: boolean = false;
+  #error: Error | undefined = undefined;
+  /** Each ends a wait: for something to do, after a failure, and for the target's answer. */
+  #wake: () => void = ignore;
+  #endPause: () => void = ignore;
+  #giveUp: () => void = ignore;
+
+  private constructor(link: Link, opening: Promise<Intake>, courier: Courier) {
+    this.#link = link;
+    this.#courier = courier;
+    link.parts.add(this);
+    link.addWaiting(1);
+    this.stopped = opening
+      .then((intake) => this.#run(intake), ignore)
+      .then(() => {
+        link.addWaiting(-1);
+        link.parts.delete(this);
+        return this.#error;
+      });
+  }
+
+  static async open(link: Link, from: Destination, options: ConsumerOptions, courier: Courier): Promise<Pump> {
+    const opening = Intake.open(link, from, options, true);
+    const pump = new Pump(link, opening, courier);
+    await opening;
+    if (pump.#isClosing) throw closed('connection');
+    return pump;
+  }
+
+  resume(): void {
+    this.#wake();
+  }
+
+  async idle(): Promise<void> {
+    await this.#sending;
+  }
+
+  fail(error: Error): void {
+    this.#error ??= error;
+    this.#stop();
+    this.#giveUp();
+  }
+
+  async close(options: Wait = {}): Promise<void> {
+    checkWait(options);
+    const { timeout = Infinity, signal } = options;
+    const giveUp = (): void => this.#giveUp();
+    this.#stop();
+    const timer = this.#link.clock.timer(timeout, giveUp);
+    if (signal?.aborted) giveUp();
+    signal?.addEventListener('abort', giveUp);
+    await this.stopped;
+    timer.cancel();
+    signal?.removeEventListener('abort', giveUp);
+    signal?.throwIfAborted();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #stop(): void {
+    this.#isClosing = true;
+    this.#wake();
+    this.#endPause();
+  }
+
+  async #run(intake: Intake): Promise<void> {
+    intake.onWake = () => this.#wake();
+    await yieldTurn(this.#link.clock);
+    while (!this.#isClosing) {
+      const isIdle = !this.#link.isStarted || (this.#held.length === 0 && intake.isDry);
+      if (isIdle) await new Promise<void>((resolve) => (this.#wake = resolve));
+      else await (this.#held.length === 0 ? this.#take(intake) : this.#forward());
+    }
+    await Promise.all([this.#link.handBack(this.#held.splice(0), { outcome: 'unseen' }), this.#acking]);
+    await intake.close();
+  }
+
+  async #take(intake: Intake): Promise<void> {
+    try {
+      this.#held = await new Promise<Delivery[]>((resolve, reject) => {
+        const found = intake.poll(this.#stride, 'normal', resolve, reject);
+        if (found !== undefined) resolve(found);
+      });
+    } catch (error) {
+      await this.#pause(error);
+    }
+  }
+
+  async #forward(): Promise<void> {
+    const batch = this.#held.slice(0, this.#stride);
+    const now = this.#link.clock.now();
+    const expired = batch.filter(({ envelope: { expiration } }) => expiration !== 0 && expiration <= now);
+    // The source's own policy says what becomes of them.
+    if (expired.length > 0) return this.#link.handBack(this.#remove(expired), { outcome: 'unseen' });
+
+    const attempt = new Deferred<Attempt>();
+    this.#sending = attempt.promise;
+    this.#giveUp = () => attempt.resolve({ confirmed: [] });
+    void this.#courier.send(batch).then(attempt.resolve);
+    const { confirmed, failure } = await attempt.promise;
+    if (confirmed.length > 0) await this.#acknowledge(this.#remove(confirmed));
+    if (failure !== undefined) return this.#recover(batch, failure.error);
+    const meanBytes = batch.reduce((sum, { envelope }) => sum + envelope.bytes + 1, 0) / batch.length;
+    this.#stride = Math.min(2 * this.#stride, MAX_BATCH, Math.ceil(BATCH_BYTES / meanBytes));
+    this.#pauseMs = FIRST_PAUSE_MS;
+    // A target that makes room for a few at a time is still in the same trouble.
+    if (this.#held.length === 0 && this.#stride > 2 * batch.length) this.#hasWarned = false;
+  }
+
+  /** The next batch is sent while this one is acknowledged. If that fails, it comes again and is sent as a repeat. */
+  async #acknowledge(deliveries: Delivery[]): Promise<void> {
+    const link = this.#link;
+    const previous = this.#acking;
+    this.forwarded += deliveries.length;
+    this.#acking = link.provider.commit(NO_SENDS, deliveries).catch((error: unknown) => {
+      link.warn(error);
+      return link.handBack(deliveries, { outcome: 'unseen' });
+    });
+    await Promise.all([previous, yieldTurn(link.clock)]);
+  }
+
+  async #recover(batch: Delivery[], error: unknown): Promise<void> {
+    if (ENDINGS.some((code) => hasCode(error, code))) {
+      const ending = explain('The bridge has stopped, and its messages stay at the source', error);
+      this.#link.warn(ending);
+      return this.fail(ending);
+    }
+    this.#stride = Math.ceil(batch.length / 2);
+    if (batch.length > 1) return;
+    if (!REJECTIONS.some((code) => hasCode(error, code))) return this.#pause(error);
+    const rejection = explain(`The bridge's target cannot take the message ${batch[0].envelope.id}`, error);
+    this.#link.warn(rejection);
+    await this.#link.handBack(this.#remove(batch), { outcome: 'failed', reason: rejection.message });
+  }
+
+  async #pause(error: unknown): Promise<void> {
+    if (this.#isClosing) return;
+    if (!this.#hasWarned) this.#link.warn(explain('The bridge is waiting, and will try again', error));
+    this.#hasWarned = true;
+    const over = new Deferred();
+    const timer = this.#link.clock.timer(this.#pauseMs, (this.#endPause = over.resolve));
+    this.#pauseMs = Math.min(2 * this.#pauseMs, MAX_PAUSE_MS);
+    await over.promise;
+    timer.cancel();
+  }
+
+  #remove(deliveries: Delivery[]): Delivery[] {
+    const gone = new Set(deliveries);
+    this.#held = this.#held.filter((delivery) => !gone.has(delivery));
+    return deliveries;
+  }
+}
+
+function explain(what: string, cause: unknown): Error {
+  const message = `${what}: ${describeThrown(cause)}`;
+  return cause instanceof SpoolError ? new SpoolError(cause.code, message, { cause }) : new Error(message, { cause });
+}

@@ -1,0 +1,84 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import type { Connection } from '../client/types.js';
+import type { Destination } from '../model/destination.js';
+import { type SpoolError, describeThrown, hasCode, ignore } from '../model/errors.js';
+import type { Selection } from '../model/options.js';
+import { plural } from './format.js';
+import { nameOf, subscriptionOnQueue } from './messages/selection.js';
+import { type StoreFlags, addStoreOptions, addWriteOptions, withStore } from './open.js';
+import { note } from './output.js';
+import { destination } from './parsers.js';
+import { trapSignals, untilStopped } from './signals.js';
+
+interface Job {
+  readonly source: string;
+  readonly from: Destination;
+  readonly target: string;
+  readonly to: Destination | undefined;
+  readonly flags: StoreFlags & Selection;
+}
+
+const DEFAULT_SUBSCRIPTION = 'bridge';
+const RETRY_MS = 1000;
+/** How long a stop waits for the target's answer. */
+const GRACE_MS = 5000;
+
+export function register(program: Command): void {
+  const command = program
+    .command('bridge')
+    .description('forward messages from one store or broker to another, until SIGINT or SIGTERM')
+    .argument('<from-store>', 'a directory or a URL')
+    .argument('<dest>', 'a queue, or topic:NAME', destination)
+    .argument('<to-store>', 'a directory or a URL')
+    .argument('[to-dest]', 'where the messages go (default: the name that each has at the source)', destination)
+    .option('--subscription <name>', `with a topic: the durable subscription (default: ${DEFAULT_SUBSCRIPTION})`)
+    .option('--selector <selector>', 'only messages that match this JMS selector');
+  addWriteOptions(addStoreOptions(command)).action(
+    async (source: string, from: Destination, target: string, to: Destination | undefined, flags: Job['flags']) => {
+      if (from.kind === 'queue' && flags.subscription !== undefined) throw subscriptionOnQueue(from);
+      await untilStopped(() => persevere({ source, from, target, to, flags }));
+    },
+  );
+}
+
+/** Starts again whenever a broker cannot be reached, at the beginning too. */
+async function persevere(job: Job): Promise<void> {
+  const signal = trapSignals();
+  const open = (store: string, flags: StoreFlags, use: (connection: Connection) => Promise<void>): Promise<void> =>
+    withStore(store, flags, use, { create: true });
+  let complaint: string | undefined;
+  for (;;) {
+    try {
+      // A clientId names the source's subscription, and may have only one connection.
+      return await open(job.source, job.flags, (source) =>
+        open(job.target, { ...job.flags, clientId: undefined }, (target) => {
+          complaint = undefined;
+          return forward(source, target, job, signal);
+        }),
+      );
+    } catch (error) {
+      if (!hasCode(error, 'DISCONNECTED')) throw error;
+      if (complaint !== error.message) note(`spoolmq: warning: ${describeThrown(error)} Trying again.`);
+      complaint = error.message;
+      await sleep(RETRY_MS, undefined, { signal });
+    }
+  }
+}
+
+async function forward(source: Connection, target: Connection, job: Job, signal: AbortSignal): Promise<void> {
+  const { bridge } = await import('../bridge/index.js');
+  const { from, to, flags } = job;
+  const subscription = from.kind === 'topic' ? (flags.subscription ?? DEFAULT_SUBSCRIPTION) : undefined;
+  const broken = once(target, 'error', { signal }).then(([error]) => error as SpoolError, ignore);
+  const running = await bridge(
+    { connection: source, from, subscription, selector: flags.selector },
+    { connection: target, to },
+  );
+  note(`Bridging ${nameOf(from)} to ${nameOf(to ?? from)}.`);
+  const error = await Promise.race([running.stopped, broken]);
+  await running.close({ timeout: GRACE_MS });
+  note(`Forwarded ${plural(running.forwarded, 'message')}.`);
+  if (error !== undefined) throw error;
+}

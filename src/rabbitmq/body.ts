@@ -1,0 +1,46 @@
+import { isUtf8 } from 'node:buffer';
+import { pack, unpack } from '../model/codec.js';
+import { BodyKind, type Envelope } from '../model/envelope.js';
+
+const JSON_TYPE = 'application/json';
+const PACKED_TYPE = 'application/vnd.msgpack';
+
+export interface Content {
+  readonly content: Buffer;
+  readonly contentType: string;
+}
+
+/** Data goes as JSON where that keeps it whole, so that any client can read it. The content is a copy. */
+export function encodeBody(envelope: Envelope): Content {
+  const { bodyKind, payload } = envelope;
+  if (typeof payload === 'string') return { content: Buffer.from(payload), contentType: 'text/plain; charset=utf-8' };
+  if (bodyKind === BodyKind.bytes) return { content: Buffer.from(payload), contentType: 'application/octet-stream' };
+  const data = envelope.decodeBody();
+  if (isJson(data)) return { content: Buffer.from(JSON.stringify(data)), contentType: JSON_TYPE };
+  return { content: Buffer.from(payload), contentType: PACKED_TYPE };
+}
+
+/** What is not as its type says, or has no type, is bytes. Those are a copy, which the application may change. */
+export function decodeBody(content: Buffer, contentType: string = ''): [BodyKind, string | Uint8Array] {
+  const type = contentType.split(';', 1)[0].trim().toLowerCase();
+  try {
+    if (type.startsWith('text/') && isUtf8(content)) return [BodyKind.text, content.toString()];
+    if ((type === JSON_TYPE || type.endsWith('+json')) && isUtf8(content)) {
+      return [BodyKind.data, pack(JSON.parse(content.toString().replace(/^\uFEFF/, '')))];
+    }
+    if (type === PACKED_TYPE) {
+      unpack(content);
+      return [BodyKind.data, content];
+    }
+  } catch {
+    // It is delivered all the same: the application may know what to make of it.
+  }
+  return [BodyKind.bytes, Buffer.from(content)];
+}
+
+function isJson(value: unknown): boolean {
+  if (typeof value === 'number') return Number.isFinite(value);
+  if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean';
+  if (Array.isArray(value)) return value.every(isJson);
+  return value === null || (Object.getPrototypeOf(value) === Object.prototype && Object.values(value).every(isJson));
+}

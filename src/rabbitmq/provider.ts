@@ -1,0 +1,222 @@
+import { randomBytes } from 'node:crypto';
+import { DONE } from '../model/deferred.js';
+import { type Destination, queue } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { SpoolError, ignore } from '../model/errors.js';
+import { ID_PREFIX_BYTES, IdPrefix } from '../model/ids.js';
+import type { ConnectOptions } from '../model/options.js';
+import { Policies } from '../model/policies.js';
+import type { Capabilities, Delivery, Feed, FeedOptions, Identity, Provider } from '../model/provider.js';
+import type { Release, Watcher } from '../model/provider.js';
+import type { Clock } from '../platform/clock.js';
+import { type Address, parseAddress } from './address.js';
+import type { RabbitDelivery } from './delivery.js';
+import { Dialer } from './dialer.js';
+import { unsupported } from './failures.js';
+import { type FeedHost, RabbitFeed } from './feed.js';
+import { SUBSCRIBER_PREFIX, TEMPORARY_PREFIX, digest, isTemporary } from './names.js';
+import { Outgoing } from './outgoing.js';
+import { persist, within } from './patience.js';
+import { Publisher } from './publisher.js';
+import { Settlement } from './settlement.js';
+import { deleteSubscription, exclusiveQueue, queueSource, stillInUse, topicSource } from './source.js';
+import { Tally } from './tally.js';
+import { Uplink } from './uplink.js';
+
+const CAPABILITIES: Capabilities = Object.freeze({
+  atomicTransactions: false,
+  prepare: false,
+  queueSelectors: false,
+  browse: false,
+  strictPriority: false,
+  groups: false,
+  dedup: false,
+  replay: false,
+});
+const OWN_TOOLS = "Use RabbitMQ's own tools.";
+
+/** What the connections that are made from one call of `connect` have in common. */
+interface Setup {
+  readonly address: Address;
+  readonly options: ConnectOptions;
+  readonly dialer: Dialer;
+  readonly clock: Clock;
+}
+
+export async function openRabbitMq(url: string, options: ConnectOptions, clock: Clock): Promise<Provider> {
+  const address = parseAddress(url);
+  refuseLimits(options);
+  return RabbitProvider.open({ address, options, dialer: await Dialer.create(address), clock }, options);
+}
+
+/** The options that tune a store's files ask nothing of RabbitMQ. These would be promises. */
+function refuseLimits({ policy = {}, policies = {}, maxBytes = Infinity }: ConnectOptions): void {
+  if (maxBytes !== Infinity) throw unsupported('maxBytes', 'Set max-length-bytes in a RabbitMQ policy.');
+  for (const { maxMessages = Infinity, expiry } of [policy, ...Object.values(policies)]) {
+    if (maxMessages !== Infinity) throw unsupported('the policy maxMessages', 'Set max-length in a RabbitMQ policy.');
+    if (expiry !== undefined) throw unsupported('the policy expiry', 'Leave it out: what expires is dropped.');
+  }
+}
+
+/** One connection to a RabbitMQ cluster. It has two sockets, since a broker under strain stops reading from senders. */
+class RabbitProvider implements Provider {
+  storeId: string = '';
+  readonly capabilities: Capabilities = CAPABILITIES;
+  readonly idPrefix: IdPrefix;
+  readonly clientId: string | undefined;
+  readonly #setup: Setup;
+  readonly #sending: Uplink;
+  readonly #receiving: FeedHost;
+  readonly #outgoing: Outgoing;
+  readonly #publisher: Publisher;
+  readonly #settlement: Settlement;
+  readonly #temporaries: Set<string> = new Set();
+  readonly #calls: Set<Promise<unknown>> = new Set();
+  #watcher: Watcher | undefined = undefined;
+  #closed: Promise<void> | undefined = undefined;
+
+  private constructor(setup: Setup, { clientId, idPrefix }: Identity) {
+    const { address, options, dialer, clock } = setup;
+    const { timeoutMs } = address;
+    const warn = (warning: Error): void => this.#watcher?.warning(warning);
+    this.idPrefix = idPrefix ?? new IdPrefix(randomBytes(ID_PREFIX_BYTES));
+    this.clientId = clientId;
+    this.#setup = setup;
+    this.#sending = new Uplink(dialer, clock, warn);
+    this.#receiving = {
+      uplink: new Uplink(dialer, clock, warn),
+      clock,
+      tally: new Tally(),
+      timeoutMs,
+      feeds: new Set(),
+    };
+    this.#outgoing = new Outgoing(clock, clientId, options.maxMessageBytes);
+    this.#publisher = new Publisher(this.#sending, clock, timeoutMs);
+    this.#settlement = new Settlement(this.#publisher, new Policies(options), clock, timeoutMs);
+  }
+
+  static async open(setup: Setup, identity: Identity): Promise<Provider> {
+    const provider = new RabbitProvider(setup, identity);
+    const { connection } = await provider.#sending.connect();
+    provider.storeId = `rabbitmq-${digest(JSON.stringify([connection.serverProperties.cluster_name, setup.address.vhost]))}`;
+    return provider;
+  }
+
+  watch(watcher: Watcher): void {
+    this.#watcher = watcher;
+  }
+
+  sibling(identity: Identity): Promise<Provider> {
+    return RabbitProvider.open(this.#setup, identity);
+  }
+
+  commit(sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void> {
+    return this.#commit(sends, acks as readonly RabbitDelivery[], sends.length > 1 || acks.length > 0);
+  }
+
+  commitTransaction(sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void> {
+    return this.#commit(sends, acks as readonly RabbitDelivery[], true);
+  }
+
+  release(deliveries: readonly Delivery[], release: Release): Promise<void> {
+    return this.#track(this.#settlement.release(deliveries as readonly RabbitDelivery[], release));
+  }
+
+  async subscribe(from: Destination, options: FeedOptions): Promise<Feed> {
+    if (from.kind === 'queue' && isTemporary(from.name) && !this.#temporaries.has(from.name)) {
+      const message = `Only the connection that made the temporary queue ${from.name} may consume it.`;
+      throw new SpoolError('ILLEGAL_STATE', message);
+    }
+    const source =
+      from.kind === 'queue' ? queueSource(from, options) : topicSource(from, options, this, unique(SUBSCRIBER_PREFIX));
+    const feed = new RabbitFeed(this.#receiving, source, options);
+    await this.#persist(() => feed.open()).catch(async (error: unknown) => {
+      await feed.close();
+      throw error;
+    });
+    return feed;
+  }
+
+  async unsubscribe(name: string): Promise<void> {
+    // An acknowledgement that was not awaited counts.
+    await Promise.all(this.#calls);
+    if ([...this.#receiving.feeds].some(({ source }) => source.subscription?.name === name)) throw stillInUse(name);
+    await this.#persist(() => deleteSubscription(this.#receiving.uplink, this.clientId, name));
+  }
+
+  async createTemporaryQueue(): Promise<Destination> {
+    const name = unique(TEMPORARY_PREFIX);
+    this.#temporaries.add(name);
+    await this.#persist(() => exclusiveQueue(name).make(this.#receiving.uplink));
+    return queue(name);
+  }
+
+  browse(): never {
+    throw unsupported('browse');
+  }
+
+  readonly prepare = refusal('prepare');
+  readonly settle = refusal('prepared transactions (prepare)');
+  readonly listPrepared = this.settle;
+  readonly remember = this.settle;
+  readonly forget = this.settle;
+  readonly claim = refusal('claim, which a transaction manager needs');
+  readonly unclaim = this.claim;
+  readonly stats = refusal('stats', OWN_TOOLS);
+  readonly compact = refusal('compact', 'It reclaims space by itself.');
+  readonly backup = refusal('backup', OWN_TOOLS);
+  readonly purge = refusal('purge', OWN_TOOLS);
+  readonly redrive = refusal('redrive', 'Bridge the dead-letter queue back to its source.');
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#close());
+  }
+
+  async #close(): Promise<void> {
+    const { uplink, clock, timeoutMs } = this.#receiving;
+    await this.#publisher.close();
+    while (this.#calls.size > 0) await Promise.all(this.#calls);
+    // The broker would delete them too, but only some time after the connection has closed.
+    const deletions = [...this.#temporaries].map((name) => uplink.withChannel((channel) => channel.deleteQueue(name)));
+    await within<unknown>(clock, timeoutMs, Promise.allSettled(deletions), ignore);
+    await Promise.all([this.#sending.close(), uplink.close()]);
+  }
+
+  /** The sends are confirmed before the acks go, so a failure in between repeats work and loses none. */
+  #commit(sends: readonly Envelope[], given: readonly RabbitDelivery[], isTransaction: boolean): Promise<void> {
+    try {
+      if (sends.length > 0 && isTransaction && !this.#setup.address.atLeastOnce) {
+        throw unsupported(
+          'atomicTransactions, which a batch or a transaction that sends needs',
+          'Add ?transactions=at-least-once to the URL to accept that a failure may leave some of the sends stored.',
+        );
+      }
+      const acks = given.length === 0 ? given : this.#settlement.checkLive(given);
+      if (sends.length === 0) return acks.length === 0 ? DONE : this.#track(this.#settlement.acknowledge(acks));
+      const sent = this.#publisher.publish(sends.map((envelope) => this.#outgoing.publicationOf(envelope)));
+      return acks.length === 0 ? sent : this.#track(sent.then(() => this.#settlement.acknowledge(acks)));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  #persist<T>(work: () => Promise<T>): Promise<T> {
+    return this.#track(persist(this.#setup.clock, this.#setup.address.timeoutMs, work));
+  }
+
+  /** Has `close` wait for it. */
+  #track<T>(result: Promise<T>): Promise<T> {
+    const forget = (): unknown => this.#calls.delete(call);
+    const call: Promise<unknown> = result.then(forget, forget);
+    this.#calls.add(call);
+    return result;
+  }
+}
+
+function refusal(what: string, remedy?: string): () => Promise<never> {
+  return () => Promise.reject(unsupported(what, remedy));
+}
+
+function unique(prefix: string): string {
+  return prefix + randomBytes(12).toString('hex');
+}

@@ -1,0 +1,126 @@
+import { defaultDeadLetterQueue, toDeadLetter } from '../model/dead-letter.js';
+import { queue } from '../model/destination.js';
+import { SpoolError, ignore } from '../model/errors.js';
+import { DEFAULT_MAX_DELIVERIES, type Policies, backOff } from '../model/policies.js';
+import type { Release } from '../model/provider.js';
+import { type Clock, sleep } from '../platform/clock.js';
+import { delayed } from './delay.js';
+import type { RabbitDelivery } from './delivery.js';
+import { within } from './patience.js';
+import type { Publication, Publisher } from './publisher.js';
+import { type Route, routeTo } from './route.js';
+import type { Tap } from './tap.js';
+import { quorumQueue } from './topology.js';
+import { Header, encodeProperties, reusable } from './wire.js';
+
+/** How long a message is kept after its copy could not be published, before it is delivered again. */
+const RETRY_MS = 1000;
+
+/** Acknowledges deliveries and hands them back. To move one, it has a copy confirmed and only then acknowledges. */
+export class Settlement {
+  readonly #publisher: Publisher;
+  readonly #policies: Policies;
+  readonly #clock: Clock;
+  readonly #timeoutMs: number;
+
+  constructor(publisher: Publisher, policies: Policies, clock: Clock, timeoutMs: number) {
+    this.#publisher = publisher;
+    this.#policies = policies;
+    this.#clock = clock;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /**
+   * Throws ROLLED_BACK if one's channel is gone. A session in 'client' mode keeps such a delivery, and offers it again
+   * with each later ack. Having been reported, it then no longer holds up the others.
+   */
+  checkLive(deliveries: readonly RabbitDelivery[]): readonly RabbitDelivery[] {
+    const live = deliveries.filter(({ arrival }) => arrival.tap.isOpen);
+    if (live.length === deliveries.length) return live;
+    const unreported = deliveries.filter(({ arrival, isReportedLost }) => !arrival.tap.isOpen && !isReportedLost);
+    if (live.length > 0 && unreported.length === 0) return live;
+    for (const delivery of unreported) delivery.isReportedLost = true;
+    throw new SpoolError(
+      'ROLLED_BACK',
+      'The link to RabbitMQ was lost after a message came. It will be delivered again.',
+    );
+  }
+
+  async acknowledge(deliveries: readonly RabbitDelivery[]): Promise<void> {
+    const writes = new Set(deliveries.map(({ arrival: { tap, message } }) => tap.ack(message)));
+    const late = (): never => {
+      throw new Error(`No answer came within ${this.#timeoutMs} ms.`);
+    };
+    try {
+      await within(this.#clock, this.#timeoutMs, Promise.all(writes), late);
+    } catch (cause) {
+      // The ack may have arrived, and then to withhold the message from the application would lose it.
+      if (deliveries[0].acksFirst) return;
+      throw new SpoolError('IN_DOUBT', 'An ack to RabbitMQ was cut off. The message may be delivered again.', {
+        cause,
+      });
+    }
+    await Promise.all([...new Set(deliveries.map(({ arrival }) => arrival.feed))].map((feed) => feed.retire()));
+  }
+
+  async release(deliveries: readonly RabbitDelivery[], release: Release): Promise<void> {
+    const returning = new Map<Tap, RabbitDelivery[]>();
+    const moves: Promise<void>[] = [];
+    for (const delivery of deliveries) {
+      const { tap, message } = delivery.arrival;
+      if (!tap.holds(message)) continue;
+      const copy = this.#copyOf(delivery, release);
+      if (copy !== undefined) moves.push(this.#move(delivery, copy, release));
+      else (returning.get(tap) ?? returning.set(tap, []).get(tap))?.push(delivery);
+    }
+    const returns = [...returning].map(([tap, list]) => list[0].arrival.feed.takeBack(tap, list, release));
+    await Promise.all([...returns, ...moves]);
+  }
+
+  /** What takes the delivery's place: a dead letter, or a copy that comes after the back-off. */
+  #copyOf(delivery: RabbitDelivery, { outcome, delay, reason }: Release): Publication | undefined {
+    const { envelope, deliveryCount: deliveries, arrival } = delivery;
+    const { source } = arrival.feed;
+    const { content } = arrival.message;
+    const now = this.#clock.now();
+    if (outcome !== 'failed' && outcome !== 'rolled-back') return undefined;
+    if (envelope.expiration !== 0 && envelope.expiration <= now) return undefined;
+    const from = envelope.destination;
+    const policy = this.#policies.of(from);
+
+    if (deliveries >= (policy.maxDeliveries ?? DEFAULT_MAX_DELIVERIES) && envelope.headers.o === undefined) {
+      const { subscription } = source;
+      const { deadLetter } = policy;
+      const to = deadLetter === undefined ? defaultDeadLetterQueue(subscription?.name ?? from.name) : queue(deadLetter);
+      reason ??= `Its delivery was rolled back or refused ${deliveries} times`;
+      const letter = toDeadLetter(envelope, to, { from, subscription, reason, deliveries });
+      const options = reusable(arrival.message);
+      delete options.headers[Header.expiration];
+      delete options.headers[Header.due];
+      Object.assign(options.headers, encodeProperties(letter, now).headers);
+      return { route: routeTo(to), content, options };
+    }
+
+    const wait = outcome === 'failed' ? (delay ?? backOff(policy, deliveries)) : 0;
+    if (wait === 0) return undefined;
+    const needs = source.isExclusive ? [] : [quorumQueue(source.queue)];
+    const back: Route = { label: routeTo(from).label, exchange: '', key: source.queue, mandatory: true, needs };
+    const route = delayed(back, wait);
+    const options = reusable(arrival.message);
+    Object.assign(options.headers, route.headers, { [Header.deliveries]: deliveries });
+    if (from.kind === 'topic') options.headers[Header.topic] = from.name;
+    return { route, content, options };
+  }
+
+  async #move(delivery: RabbitDelivery, copy: Publication, release: Release): Promise<void> {
+    const { feed, tap } = delivery.arrival;
+    try {
+      await this.#publisher.publish([copy]);
+    } catch (error) {
+      await sleep(this.#clock, RETRY_MS);
+      await feed.takeBack(tap, [delivery], release);
+      throw error;
+    }
+    await this.acknowledge([delivery]).catch(ignore);
+  }
+}

@@ -1,0 +1,160 @@
+import type { Channel, Message } from 'amqplib';
+import { DONE } from '../model/deferred.js';
+import { ignore } from '../model/errors.js';
+
+/** A subscription on the channel. The broker sends on it until `window` of its messages are unsettled. */
+interface Consumer {
+  tag: string;
+  readonly window: number;
+  unsettled: number;
+}
+
+/**
+ * One channel that reads one queue. Its calls to the broker run one at a time, through `inTurn`, so that an ack cannot
+ * overtake the cancel that is meant to keep the next message from coming.
+ */
+export class Tap {
+  isOpen: boolean = true;
+  readonly #channel: Channel;
+  readonly #queue: string;
+  readonly #onMessage: (message: Message) => void;
+  /** In the order of arrival, each with the consumer that brought it. */
+  readonly #unsettled: Map<Message, Consumer | undefined> = new Map();
+  #consumer: Consumer | undefined = undefined;
+  #turn: Promise<unknown> = DONE;
+  #acks: Set<Message> = new Set();
+  #acked: Promise<void> = DONE;
+
+  constructor(channel: Channel, queue: string, onMessage: (message: Message) => void, onClose: () => void) {
+    this.#channel = channel;
+    this.#queue = queue;
+    this.#onMessage = onMessage;
+    channel.on('close', () => {
+      this.isOpen = false;
+      this.#unsettled.clear();
+      onClose();
+    });
+  }
+
+  get unsettled(): number {
+    return this.#unsettled.size;
+  }
+
+  /** Whether the broker will send a message unasked. */
+  get hasCredit(): boolean {
+    return this.#consumer !== undefined && this.#consumer.unsettled < this.#consumer.window;
+  }
+
+  /** The consumer's window, or 0 while there is none. */
+  get window(): number {
+    return this.#consumer?.window ?? 0;
+  }
+
+  /** False once it is settled or its ack is on the way, and once the channel has closed. */
+  holds(message: Message): boolean {
+    return this.#unsettled.has(message) && !this.#acks.has(message);
+  }
+
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(ignore);
+    return result;
+  }
+
+  /** Resolves once the broker has read the acks. Those that wait for their turn together share a promise. */
+  ack(message: Message): Promise<void> {
+    if (this.#acks.size === 0) {
+      this.#acked = this.inTurn(() => {
+        const messages = [...this.#acks];
+        this.#acks = new Set();
+        return this.settle(messages, 'ack');
+      });
+    }
+    this.#acks.add(message);
+    return this.#acked;
+  }
+
+  /** Acknowledges at once, for a message that nobody is to see. */
+  discard(message: Message): void {
+    this.#forget(message);
+    try {
+      this.#channel.ack(message);
+    } catch {
+      // The channel is closing. The message will come again, and be discarded then.
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#channel.close().catch(ignore);
+  }
+
+  // The calls below require the turn.
+
+  /** Fetches one message, if there is one. */
+  async get(): Promise<boolean> {
+    const message = await this.#channel.get(this.#queue);
+    if (message !== false) this.#arrive(message, undefined);
+    return message !== false;
+  }
+
+  /** Requires: there is no consumer. */
+  async consume(window: number): Promise<void> {
+    const consumer = (this.#consumer = { tag: '', window, unsettled: 0 });
+    // Null means that the broker has cancelled the consumer, as when its queue is deleted.
+    const onMessage = (message: Message | null): void =>
+      message ? this.#arrive(message, consumer) : void this.close();
+    await this.#channel.prefetch(window);
+    consumer.tag = (await this.#channel.consume(this.#queue, onMessage)).consumerTag;
+  }
+
+  /** What the consumer has brought stays ours. */
+  async cancel(): Promise<void> {
+    const tag = this.#consumer?.tag;
+    this.#consumer = undefined;
+    if (tag !== undefined) await this.#channel.cancel(tag);
+  }
+
+  /** Lets what is on its way arrive, and resolves with how many messages the queue has not sent to anyone. */
+  async catchUp(): Promise<number> {
+    const { messageCount } = await this.#channel.checkQueue(this.#queue);
+    await this.#roundTrip();
+    return messageCount;
+  }
+
+  /** The run at the start of what is unsettled takes one frame, and one entry of the queue's replicated log. */
+  async settle(messages: readonly Message[], how: 'ack' | 'nack'): Promise<void> {
+    // To settle a message twice would close the channel.
+    const rest = new Set(messages.filter((message) => this.#unsettled.has(message)));
+    let endOfRun: Message | undefined;
+    for (const message of this.#unsettled.keys()) {
+      if (!rest.delete(message)) break;
+      endOfRun = message;
+    }
+    for (const message of messages) this.#forget(message);
+    if (endOfRun !== undefined) this.#channel[how](endOfRun, true);
+    for (const message of rest) this.#channel[how](message, false);
+    await this.#roundTrip();
+  }
+
+  async deleteQueue(): Promise<void> {
+    await this.#channel.deleteQueue(this.#queue);
+  }
+
+  /** An ack has no answer. This is the cheapest call that has one, and it affects only a later consumer. */
+  async #roundTrip(): Promise<void> {
+    await this.#channel.prefetch(1);
+  }
+
+  #arrive(message: Message, consumer: Consumer | undefined): void {
+    if (!this.isOpen) return;
+    this.#unsettled.set(message, consumer);
+    if (consumer !== undefined) consumer.unsettled++;
+    this.#onMessage(message);
+  }
+
+  #forget(message: Message): void {
+    const consumer = this.#unsettled.get(message);
+    if (consumer !== undefined) consumer.unsettled--;
+    this.#unsettled.delete(message);
+  }
+}

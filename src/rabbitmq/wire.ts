@@ -1,0 +1,155 @@
+import { createHash } from 'node:crypto';
+import type { Message, Options } from 'amqplib';
+import { MAX_NAME_BYTES } from '../model/checks.js';
+import { pack, unpack } from '../model/codec.js';
+import type { Destination } from '../model/destination.js';
+import { DEFAULT_PRIORITY, Envelope, type Headers, type Properties, hashKey } from '../model/envelope.js';
+import { SpoolError } from '../model/errors.js';
+import { isIdentifier } from '../model/identifier.js';
+import { IdPrefix } from '../model/ids.js';
+import { decodeBody } from './body.js';
+import { MAX_DELAY_MS } from './delay.js';
+import { queueName } from './names.js';
+
+/** For what AMQP has no property. No application property can have these names, since they are no identifiers. */
+export const Header = {
+  /** Epoch milliseconds, all three. */
+  timestamp: 'spoolmq-timestamp',
+  expiration: 'spoolmq-expiration',
+  due: 'spoolmq-due',
+  /** The rest of `Headers`, as MessagePack. */
+  rest: 'spoolmq-headers',
+  /** On a topic's message: the sender's clientId. */
+  client: 'spoolmq-client',
+  /** On a copy that waits out a back-off: the deliveries so far, and for a topic's message the topic. */
+  deliveries: 'spoolmq-deliveries',
+  topic: 'spoolmq-topic',
+} as const;
+
+export type Table = Record<string, unknown>;
+export type Publish = Options.Publish & { headers: Table };
+
+/** amqplib encodes up to 64 KiB of headers. The rest is for a dead letter's history and the broker's own. */
+const MAX_HEADER_BYTES = 40 * 1024;
+const ID = /^ID:([0-9a-f]{20})-(0|[1-9]\d{0,14})$/;
+
+/** An envelope's headers as AMQP properties. Requires: `now` is when it will be published. */
+export function encodeProperties(envelope: Envelope, now: number): Publish {
+  const { timestamp, expiration, due } = envelope;
+  const headers: Table = { [Header.timestamp]: timestamp };
+  const options: Publish = {
+    headers,
+    messageId: envelope.id,
+    timestamp: Math.floor(timestamp / 1000),
+    priority: envelope.priority,
+    persistent: envelope.persistent,
+  };
+  if (due !== 0) headers[Header.due] = due;
+  if (expiration !== 0) {
+    headers[Header.expiration] = expiration;
+    if (expiration - now <= MAX_DELAY_MS) options.expiration = Math.max(Math.ceil(expiration - now), 0);
+  }
+  if (envelope.packedHeaders !== undefined) addHeaders(options, envelope.headers);
+  return options;
+}
+
+function addHeaders(options: Publish, { p, t, c, r, ...others }: Headers): void {
+  const rest: Headers = others;
+  if (t !== undefined && isShort(t)) options.type = t;
+  else if (t !== undefined) rest.t = t;
+  if (c !== undefined && isShort(c)) options.correlationId = c;
+  else if (c !== undefined) rest.c = c;
+  if (r?.kind === 'queue') options.replyTo = queueName(r.name);
+  if (r !== undefined && r.name !== options.replyTo) rest.r = r;
+  for (const [name, value] of Object.entries(p ?? {})) {
+    if (fitsTable(name, value)) options.headers[name] = value;
+    else rest.p = p;
+  }
+  if (Object.keys(rest).length > 0) options.headers[Header.rest] = pack(rest);
+}
+
+function isShort(text: string): boolean {
+  return Buffer.byteLength(text) <= MAX_NAME_BYTES;
+}
+
+/** RabbitMQ routes by the headers CC and BCC, and Erlang has no NaN or Infinity. */
+function fitsTable(name: string, value: Properties[string]): boolean {
+  if (name === 'CC' || name === 'BCC' || name === '__proto__' || !isShort(name)) return false;
+  return typeof value !== 'number' || Number.isFinite(value);
+}
+
+export function checkHeaderBytes({ headers }: Publish): void {
+  let bytes = 0;
+  for (const [name, value] of Object.entries(headers)) {
+    bytes += Buffer.byteLength(name) + 10;
+    if (typeof value === 'string' || value instanceof Uint8Array) bytes += Buffer.byteLength(value);
+  }
+  if (bytes <= MAX_HEADER_BYTES) return;
+  throw new SpoolError(
+    'MESSAGE_TOO_LARGE',
+    `On RabbitMQ a message has at most ${MAX_HEADER_BYTES} bytes of properties, not ${bytes}. Move some to the body.`,
+  );
+}
+
+/** Takes the message of any client. Requires: it has a `messageId`. */
+export function decode({ content, properties }: Message, destination: Destination, now: number): Envelope {
+  const given = properties as Options.Publish;
+  const table: Table = properties.headers ?? {};
+  const [prefix, serial] = idOf(given.messageId as string, content);
+  const timestamp = numberOr(table[Header.timestamp], given.timestamp === undefined ? now : given.timestamp * 1000);
+  const envelope = new Envelope(destination, prefix, serial, timestamp, ...decodeBody(content, given.contentType));
+  envelope.priority = Math.min(given.priority ?? DEFAULT_PRIORITY, 9);
+  envelope.persistent = given.deliveryMode === 2;
+  envelope.expiration = numberOr(table[Header.expiration], 0);
+  envelope.due = numberOr(table[Header.due], 0);
+
+  const headers: Headers = {};
+  for (const name in table) {
+    const value = table[name];
+    const isSimple = typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean';
+    if (isSimple && isIdentifier(name)) (headers.p ??= {})[name] = value;
+  }
+  if (given.type !== undefined) headers.t = given.type;
+  if (given.correlationId !== undefined) headers.c = given.correlationId;
+  if (given.replyTo) headers.r = { kind: 'queue', name: given.replyTo };
+  if (Header.rest in table) Object.assign(headers, restOf(table[Header.rest]));
+  if (typeof headers.g === 'string') envelope.groupHash = hashKey(headers.g);
+  envelope.setHeaders(headers);
+  return envelope;
+}
+
+export function numberOr(value: unknown, fallback: number): number {
+  return typeof value === 'number' && value >= 0 ? value : fallback;
+}
+
+function restOf(packed: unknown): Headers {
+  try {
+    const rest = unpack(packed as Buffer) as Headers;
+    // What could not be packed again must not get into an envelope.
+    pack(rest);
+    return rest;
+  } catch {
+    return {};
+  }
+}
+
+let latestPrefix: IdPrefix | undefined;
+
+/** Another client's id need not be unique, so the body goes into the one that stands for it. */
+function idOf(messageId: string, content: Buffer): [IdPrefix, number] {
+  const own = ID.exec(messageId);
+  if (own === null) return [new IdPrefix(createHash('sha256').update(`${messageId}\0`).update(content).digest()), 0];
+  if (latestPrefix === undefined || !messageId.startsWith(latestPrefix.text)) {
+    latestPrefix = new IdPrefix(Buffer.from(own[1], 'hex'));
+  }
+  return [latestPrefix, Number(own[2])];
+}
+
+/** The properties of a received message, fit to be published again: without its route so far and its counts. */
+export function reusable({ properties }: Message): Publish {
+  const isStale = (name: string): boolean =>
+    /^(x-(first-|last-)?death|x-(delivery|acquired)-count|spoolmq-(after-|deliveries|topic)|B?CC$)/.test(name);
+  const headers = Object.fromEntries(Object.entries(properties.headers ?? {}).filter(([name]) => !isStale(name)));
+  // The broker accepts a user id only from that user.
+  return { ...(properties as Options.Publish), headers, userId: undefined, expiration: undefined };
+}

@@ -41,6 +41,16 @@ export function groups({ once, lasting }: Scenarios): void {
     });
   }
 
+  once('after a rollback, the next of a group still comes before later messages', grouped, async (rig) => {
+    await fillGroups(rig, 'a1 a2 b1 c1 a3');
+    const [holder, rival] = [await rig.open('q', 'transacted'), await rig.open('q')];
+    await expectNext(holder.consumer, 'a1 a2 b1 c1');
+    await rig.expectNothing(rival.consumer);
+    await holder.session.rollback();
+    await (await expectNext(rival.consumer, 'a1#2R b1#2R'))[0].ack();
+    await expectNext(rival.consumer, 'a2#2R c1#2R');
+  });
+
   once("an 'auto' session gets a whole group in order", grouped, async (rig) => {
     await fillGroups(rig, 'a1 a2 a3');
     await expectNext((await rig.open('q', 'auto')).consumer, 'a1 a2 a3');

@@ -229,7 +229,7 @@ export function listen({ once, lasting }: Scenarios): void {
     const seen: Message[] = [];
     const listener = await rig.connection.listen('q', async (message) => {
       await setImmediate();
-      await listener.close();
+      void listener.close();
       seen.push(message);
     });
     await rig.fill('q', 'a b');

@@ -3,8 +3,8 @@ import type { Destination } from '../model/destination.js';
 import type { Selection } from '../model/options.js';
 import { UsageError } from './exit.js';
 import { plural } from './format.js';
-import { addSelectionOptions, nameOf, selectionOf } from './messages/selection.js';
-import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { addSelectionOptions, nameOf, withSelection } from './messages/selection.js';
+import { type StoreFlags, storeCommand } from './open.js';
 import { write } from './output.js';
 
 export function register(program: Command): void {
@@ -13,8 +13,7 @@ export function register(program: Command): void {
     .action(async (store: string, from: Destination, flags: StoreFlags & Selection) => {
       // An empty selector matches everything, and is most likely a shell variable that was not set.
       if (flags.selector?.trim() === '') throw new UsageError('The selector is empty. To purge all, leave it out.');
-      const selection = selectionOf(from, flags);
-      const count = await withStore(store, flags, ({ admin }) => admin.purge(from, selection));
+      const count = await withSelection(store, from, flags, ({ admin }, selection) => admin.purge(from, selection));
       await write(`Purged ${plural(count, 'message')} from ${nameOf(from)}.\n`);
     });
 }

@@ -1,19 +1,40 @@
-import type { BacklogStats, DiskStats, RecoveryStats, SpaceHolder, Stats } from '../model/stats.js';
+import type {
+  DiskStats,
+  QueueStats,
+  RecoveryStats,
+  SpaceHolder,
+  Stats,
+  SubscriptionStats,
+  SyncStats,
+} from '../model/stats.js';
 import { type Column, formatBytes, formatDuration, formatTable, plural, printable } from './format.js';
 
 const HOLDERS_SHOWN = 10;
+const FULL = {
+  disk: 'SENDS ARE REFUSED: the disk is full. Free some of it, or consume or purge messages.',
+  maxBytes: 'SENDS ARE REFUSED: the store is at its maxBytes. Raise that, or consume or purge messages.',
+};
+
+type Backlog = QueueStats | SubscriptionStats;
+
+/** An earlier report of the same store, from which rates are worked out. */
+export interface Earlier {
+  stats: Stats;
+  age: number;
+}
 
 /** The stats for a person. A section with nothing to say is left out. */
-export function formatStats(stats: Stats): string {
-  // Another provider's broker may have no disk or recovery to tell of.
-  const { prepared = [], disk, recovery } = stats as Partial<Stats>;
+export function formatStats(stats: Stats, earlier?: Earlier): string {
+  const { disk, syncs, recovery } = stats;
+  const rates = earlier ? rateColumns(earlier) : [];
   const sections = [
-    queues(stats.queues),
-    subscriptions(stats.subscriptions),
-    inDoubt(prepared),
+    disk?.full ? [FULL[disk.full]] : [],
+    queues(stats.queues, rates),
+    subscriptions(stats.subscriptions, rates),
+    inDoubt(stats.prepared),
     disk ? diskUse(stats.diskBytes, disk) : [],
     holders(disk?.holders ?? []),
-    recovery ? lastRecovery(recovery) : [],
+    [...(syncs?.count ? [syncTimes(syncs)] : []), ...(recovery ? lastRecovery(recovery) : [])],
   ];
   return sections
     .filter((lines) => lines.length > 0)
@@ -21,36 +42,51 @@ export function formatStats(stats: Stats): string {
     .join('\n\n');
 }
 
-/** The counts of messages that left unconsumed get a column only once there is one. */
-function backlogColumns(rows: readonly BacklogStats[]): Column<BacklogStats>[] {
-  const losses: Column<BacklogStats>[] = [
-    { title: 'EXPIRED', cell: (row) => row.expired },
-    { title: 'DROPPED', cell: (row) => row.dropped },
-    { title: 'DEAD-LETTERED', cell: (row) => row.deadLettered },
-    { title: 'PURGED', cell: (row) => row.purged },
-  ];
+function backlogColumns(rows: readonly Backlog[]): Column<Backlog>[] {
+  const age = (value: number | undefined): string => (value === undefined ? '' : formatDuration(value));
+  const whereUsed = (...columns: Column<Backlog>[]): Column<Backlog>[] => columns.filter(({ cell }) => rows.some(cell));
   return [
     { title: 'DEPTH', cell: (row) => row.depth },
+    { title: 'READY', cell: (row) => row.ready },
     { title: 'IN FLIGHT', cell: (row) => row.inFlight },
+    ...whereUsed({ title: 'DELAYED', cell: (row) => row.delayed }),
     { title: 'CONSUMERS', cell: (row) => row.consumers },
-    ...losses.filter(({ cell }) => rows.some(cell)),
+    ...whereUsed(
+      { title: 'OLDEST', cell: (row) => age(row.oldestAge), align: 'right' },
+      { title: 'LAG', cell: (row) => age(row.lag), align: 'right' },
+      { title: 'DEAD', cell: (row) => row.dead },
+      { title: 'EXPIRED', cell: (row) => row.expired },
+      { title: 'DROPPED', cell: (row) => row.dropped },
+    ),
   ];
 }
 
-function queues(rows: Stats['queues']): string[] {
-  if (rows.length === 0) return ['No queues.'];
-  return formatTable(byName(rows), [{ title: 'QUEUE', cell: (row) => row.name }, ...backlogColumns(rows)]);
+function rateColumns({ stats, age }: Earlier): Column<Backlog>[] {
+  const keyOf = (row: Backlog): string =>
+    JSON.stringify('topic' in row ? [row.name, row.topic, row.clientId] : row.name);
+  const before = new Map([...stats.queues, ...stats.subscriptions].map((row) => [keyOf(row), row]));
+  const rate = (title: string, count: 'enqueued' | 'acknowledged'): Column<Backlog> => ({
+    title,
+    cell: (row) => Math.round((1000 * Math.max(0, row[count] - (before.get(keyOf(row))?.[count] ?? 0))) / age),
+  });
+  return [rate('SENT/S', 'enqueued'), rate('ACKED/S', 'acknowledged')];
 }
 
-function subscriptions(rows: Stats['subscriptions']): string[] {
+function queues(rows: QueueStats[], rates: Column<Backlog>[]): string[] {
+  if (rows.length === 0) return ['No queues.'];
+  return formatTable(byName(rows), [{ title: 'QUEUE', cell: (row) => row.name }, ...backlogColumns(rows), ...rates]);
+}
+
+function subscriptions(rows: SubscriptionStats[], rates: Column<Backlog>[]): string[] {
   if (rows.length === 0) return [];
-  const client: Column<(typeof rows)[number]> = { title: 'CLIENT', cell: (row) => row.clientId ?? '' };
+  const client: Column<SubscriptionStats> = { title: 'CLIENT', cell: (row) => row.clientId ?? '' };
   return formatTable(byName(rows), [
     { title: 'SUBSCRIPTION', cell: (row) => row.name },
     ...(rows.some(client.cell) ? [client] : []),
     { title: 'TOPIC', cell: (row) => row.topic },
     ...backlogColumns(rows),
     { title: 'COMMITTED', cell: (row) => row.committedOffset },
+    ...rates,
   ]);
 }
 
@@ -70,8 +106,9 @@ function inDoubt(rows: Stats['prepared']): string[] {
 
 function diskUse(total: number, disk: DiskStats): string[] {
   const limit = disk.maxBytes === undefined ? '' : ` of at most ${formatBytes(disk.maxBytes)}`;
+  const free = disk.freeBytes === undefined ? '' : `, with ${formatBytes(disk.freeBytes)} free on its file system`;
   return [
-    `Disk: ${formatBytes(total)}${limit}`,
+    `Disk: ${formatBytes(total)}${limit}${free}`,
     `  journal  ${formatBytes(disk.journalBytes)} in ${plural(disk.segments, 'segment')}, ${formatBytes(disk.liveBytes)} of it live`,
     `  indexes  ${formatBytes(disk.indexBytes)}`,
     `  reserve  ${formatBytes(disk.reserveBytes)}`,
@@ -95,6 +132,10 @@ function describeHolder({ kind, name, subscription }: SpaceHolder): string {
   if (kind === 'retention') return `retention on ${name}`;
   if (kind === 'subscription') return `subscription ${subscription ?? '(not durable)'} on ${name}`;
   return kind === 'dedup' ? 'dedup keys' : 'transactions in doubt';
+}
+
+function syncTimes({ count, median, p99 }: SyncStats): string {
+  return `Syncs: ${count} since the store was opened; median ${median.toFixed(2)}ms, p99 ${p99.toFixed(2)}ms`;
 }
 
 function lastRecovery({ clean, duration, replayedBytes, cutBytes, cutFile, rebuiltIndexes }: RecoveryStats): string[] {

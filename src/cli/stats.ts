@@ -1,5 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Admin } from '../client/types.js';
+import type { Stats } from '../model/stats.js';
 import { type StoreFlags, storeCommand, withStore } from './open.js';
 import { write } from './output.js';
 import { duration } from './parsers.js';
@@ -31,22 +33,32 @@ export function register(program: Command): void {
 
 function stats(store: string, flags: Flags): Promise<void> {
   return withStore(store, flags, async ({ admin }, signal) => {
-    const report = async (): Promise<string> => {
-      const current = await admin.stats();
-      return `${flags.json ? JSON.stringify(current) : formatStats(current)}\n`;
-    };
-    if (!flags.watch) return write(await report());
-    return untilStopped(async () => {
-      for (;;) {
-        await write(flags.json ? await report() : frame(await report()));
-        await sleep(flags.interval, undefined, { signal });
-      }
-    });
+    if (flags.watch) return untilStopped(() => watch(admin, flags, signal));
+    const current = await admin.stats();
+    return write(`${flags.json ? JSON.stringify(current) : formatStats(current)}\n`);
   });
 }
 
+async function watch(admin: Admin, { json, interval }: Flags, signal: AbortSignal): Promise<void> {
+  let last: { stats: Stats; at: number } | undefined;
+  for (;;) {
+    const stats = await admin.stats();
+    const at = performance.now();
+    const earlier = last && { stats: last.stats, age: at - last.at };
+    await write(json ? `${JSON.stringify(stats)}\n` : frame(formatStats(stats, earlier)));
+    last = { stats, at };
+    await sleep(interval, undefined, { signal });
+  }
+}
+
+/** On a terminal it replaces the one before, and is cut to the window so that its top stays in view. */
 function frame(report: string): string {
-  return `${process.stdout.isTTY ? CLEAR_SCREEN : ''}${new Date().toISOString()}\n\n${report}\n`;
+  const text = `${new Date().toISOString()}\n\n${report}\n`;
+  if (!process.stdout.isTTY) return `${text}\n`;
+  const lines = text.split('\n');
+  const room = (process.stdout.rows || Infinity) - 2;
+  if (lines.length - 2 <= room) return CLEAR_SCREEN + text;
+  return `${CLEAR_SCREEN}${lines.slice(0, room).join('\n')}\nand ${lines.length - 1 - room} more lines\n`;
 }
 
 function interval(text: string): number {

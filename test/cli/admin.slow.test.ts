@@ -69,7 +69,7 @@ test('redrive returns dead letters', async () => {
     const consumer = await connection.createSession('individual').createConsumer('q');
     await (await consumer.receive())!.nack();
   });
-  expect(await ok(['stats', store])).toMatch(/DEAD-LETTERED\nDLQ\.q +1 +0 +0 +0\nq +0 +0 +0 +1\n/);
+  expect(await ok(['stats', store])).toMatch(/ DEAD\nDLQ\.q +1 .* 0\nq +0 .* 1\n/);
   expect(await ok(['redrive', store, 'DLQ.q', '--selector', 'FALSE'])).toBe('Redrove 0 messages from DLQ.q.\n');
   expect(await ok(['redrive', store, 'DLQ.q'])).toBe('Redrove 1 message from DLQ.q.\n');
   expect(await bodiesIn(store)).toEqual(['poison']);
@@ -106,10 +106,12 @@ test('stats shows backlogs, what is in doubt and what holds the disk', async () 
     await session.prepare('xid-1');
   });
   const report = await ok(['stats', store]);
-  expect(report).toMatch(/^QUEUE +DEPTH +IN FLIGHT +CONSUMERS\nq +100 +0 +0\n/);
+  expect(report).toMatch(
+    /^QUEUE +DEPTH +READY +IN FLIGHT +CONSUMERS +OLDEST +LAG\nq +100 +100 +0 +0 +\d+m?s +\d+m?s\n/,
+  );
   expect(report).toMatch(/^SUBSCRIPTION +TOPIC +DEPTH.*\naudit +news +1 /m);
   expect(report).toMatch(/^IN DOUBT +AGE +SENDS +ACKS\nxid-1 +\d+m?s +1 +0$/m);
-  expect(report).toMatch(/^Disk: .* of at most 1 GB$/m);
+  expect(report).toMatch(/^Disk: .* of at most 1 GB, with .*B free/m);
   expect(report).toMatch(/^HELD BY +MESSAGES +SIZE\nqueue q +100 +\d+(\.\d)? KB$/m);
   expect(report).toMatch(/^Last recovery: .*after a clean close$/m);
 
@@ -136,7 +138,7 @@ test('stats --watch repeats until a signal, or until its reader has gone', async
   for (const line of stdout.trimEnd().split('\n')) expect(JSON.parse(line).queues[0].depth).toBe(1);
 
   const table = start(['stats', store, '--watch', '--interval', '20ms']);
-  await table.printed(/QUEUE[^]*QUEUE/);
+  await table.printed(/QUEUE[^]*QUEUE.*SENT\/S/);
   table.child.stdout!.destroy();
   expect(await table.done).toMatchObject({ code: 0, stderr: '', stdout: expect.not.stringContaining('\x1b') });
 });

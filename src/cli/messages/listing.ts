@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import type { Destination } from '../../model/destination.js';
 import type { Selection } from '../../model/options.js';
-import { type StoreFlags, withStore } from '../open.js';
+import type { StoreFlags } from '../open.js';
 import { type Line, writeLines } from '../output.js';
 import { integer } from '../parsers.js';
 import { withPrintProgress } from '../progress.js';
 import { type RenderFlags, render } from './render.js';
-import { addSelectionOptions, selectionOf } from './selection.js';
+import { addSelectionOptions, withSelection } from './selection.js';
 
 export type ListingFlags = StoreFlags & Selection & RenderFlags & { max?: number };
 
@@ -17,8 +17,7 @@ export function addListingOptions(command: Command): Command {
 /** Prints messages without taking them. Resolves with how many. */
 export function list(store: string, from: Destination, flags: ListingFlags): Promise<number> {
   const { max = Infinity } = flags;
-  const selection = selectionOf(from, flags);
-  return withStore(store, flags, (connection, signal) => {
+  return withSelection(store, from, flags, (connection, selection, signal) => {
     async function* lines(report: (count: number) => void): AsyncGenerator<Line> {
       if (max === 0) return;
       let count = 0;

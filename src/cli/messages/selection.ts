@@ -1,8 +1,10 @@
 import type { Command } from 'commander';
+import type { Connection } from '../../client/types.js';
 import { type Destination, formatDestination } from '../../model/destination.js';
 import type { Selection } from '../../model/options.js';
 import { UsageError } from '../exit.js';
 import { printable } from '../format.js';
+import { type StoreFlags, withStore } from '../open.js';
 import { destination } from '../parsers.js';
 
 export function addSelectionOptions(command: Command): Command {
@@ -12,8 +14,23 @@ export function addSelectionOptions(command: Command): Command {
     .option('--subscription <name>', 'with a topic: whose backlog');
 }
 
-export function selectionOf(from: Destination, { selector, subscription }: Selection): Selection {
-  if ((from.kind === 'topic') === (subscription !== undefined)) return { selector, subscription };
+/** Runs `use` on a store with the backlog that the flags select. */
+export function withSelection<T>(
+  store: string,
+  from: Destination,
+  flags: StoreFlags & Selection,
+  use: (connection: Connection, selection: Selection, signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const selection = selectionOf(from, flags);
+  // The client itself may be connected, and its id can be held only once.
+  return withStore(store, { ...flags, clientId: undefined }, (connection, signal) =>
+    use(connection, selection, signal),
+  );
+}
+
+function selectionOf(from: Destination, { selector, subscription, clientId }: Selection): Selection {
+  if (from.kind === 'topic' && subscription !== undefined) return { selector, subscription, clientId };
+  if (from.kind === 'queue' && subscription === undefined) return { selector };
   throw from.kind === 'topic'
     ? new UsageError(`Say whose backlog of ${nameOf(from)} is meant, with --subscription NAME.`)
     : subscriptionOnQueue(from);

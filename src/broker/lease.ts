@@ -6,6 +6,8 @@ import { Durability, type Store } from '../store/store.js';
 const MAX_PAGES_AHEAD = 32;
 /** The lease reaches further ahead while renewals come closer together than this, and less far otherwise. */
 const BUSY_RENEWAL_MS = 100;
+/** It also reaches this many times as far as there are messages in flight. */
+const DEMAND_FACTOR = 8;
 /** Consumers with different selectors or priorities read at different places. */
 const MAX_PLACES = 8;
 
@@ -37,8 +39,10 @@ export class Lease {
   cover(offset: number): Promise<void> | undefined {
     const page = Math.floor(offset / LEASE_PAGE);
     if (page === this.#lastCovered) return undefined;
-    const isRunningOut = this.#pagesAhead > 1 && !this.#pages.has(page + this.#pagesAhead / 2);
-    if (isRunningOut || !this.#pages.has(page)) this.#renew(page);
+    // Those who hold many take as many again at once. Had they to wait, they would no longer share their syncs.
+    const demand = Math.min(Math.floor((DEMAND_FACTOR * this.#inFlight.size) / LEASE_PAGE), MAX_PAGES_AHEAD);
+    const margin = Math.max(this.#pagesAhead, demand) >> 1;
+    if (!this.#pages.has(page) || !this.#pages.has(page + margin)) this.#renew(page, demand);
     if ((this.#pages.get(page) as number) > this.#confirmed) return this.#pending;
     this.#lastCovered = page;
     return undefined;
@@ -52,11 +56,12 @@ export class Lease {
     this.#write(Durability.written).catch(ignore);
   }
 
-  #renew(page: number): void {
+  #renew(page: number, demand: number): void {
     const now = this.#store.clock.monotonic();
     const others = this.#places.filter((place) => place > page || place + this.#pagesAhead < page);
     this.#places = [page, ...others].slice(0, MAX_PLACES);
-    this.#pagesAhead = now - this.#renewedAt < BUSY_RENEWAL_MS ? Math.min(2 * this.#pagesAhead, MAX_PAGES_AHEAD) : 1;
+    const paced = now - this.#renewedAt < BUSY_RENEWAL_MS ? Math.min(2 * this.#pagesAhead, MAX_PAGES_AHEAD) : 1;
+    this.#pagesAhead = Math.max(paced, demand);
     this.#renewedAt = now;
 
     const renewal = ++this.#renewals;

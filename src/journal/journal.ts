@@ -20,6 +20,8 @@ const BATCH_BYTES = 4 * 2 ** 20;
 const FIRST_BUFFER_BYTES = 64 * 1024;
 /** Under every policy, no more than this is confirmed and unsynced. It bounds what a power cut can take. */
 export const MAX_UNSYNCED_BYTES = 16 * 2 ** 20;
+/** A segment ends between two batches unless it gets this much too long: callers that are split up stay so. */
+const ROLL_WITHIN_BATCH = 1 + 1 / 32;
 /** Positions are 32 bits, and one more transaction must always fit. */
 const MAX_OVERRUN_BYTES = 2 * 2 ** 30;
 
@@ -100,19 +102,9 @@ export class Journal {
   /** Begins a transaction of about `bytes`. The caller adds its records and commits, without yielding or throwing. */
   begin(bytes: number): Batch {
     if (this.failure !== undefined) throw this.failure;
-    let batch = this.#batches[this.#batches.length - 1] as Batch | undefined;
-    const rolls = this.#projected >= this.segmentBytes;
-    if (batch === undefined || rolls || batch.length >= BATCH_BYTES || batch.isSalvaged) {
-      const size =
-        batch !== undefined && batch.length >= BATCH_BYTES ? BATCH_BYTES + FIRST_BUFFER_BYTES : FIRST_BUFFER_BYTES;
-      batch = new Batch(this.recent.takeBuffer() ?? Buffer.allocUnsafeSlow(size));
-      this.#batches.push(batch);
-      if (rolls) {
-        batch.startsSegment = true;
-        this.#projected = SEGMENT_HEADER_BYTES;
-        this.segmentSerial++;
-      }
-    }
+    let batch = this.#batches.length > 0 ? this.#batches[this.#batches.length - 1] : undefined;
+    const isOver = this.#projected >= this.segmentBytes * ROLL_WITHIN_BATCH;
+    if (batch === undefined || isOver || batch.length >= BATCH_BYTES || batch.isSalvaged) batch = this.#addBatch(batch);
     batch.expect(bytes);
     this.#lengthAtBegin = batch.length;
     return batch;
@@ -142,6 +134,16 @@ export class Journal {
       await this.#writer.sync();
       return task();
     });
+  }
+
+  /** Runs upkeep that uses the disk. A sync may have to wait behind it, so meanwhile none blocks the event loop. */
+  async contend<T>(work: () => Promise<T>): Promise<T> {
+    this.#pace.rivals++;
+    try {
+      return await work();
+    } finally {
+      this.#pace.rivals--;
+    }
   }
 
   /** Begins a new segment now, so that the open one can be reclaimed. */
@@ -175,6 +177,18 @@ export class Journal {
     if (this.failure !== undefined) return;
     this.failure = new SpoolError('CLOSED', 'The store is closed.');
     if (!this.#busy) this.#stop(this.failure);
+  }
+
+  #addBatch(previous: Batch | undefined): Batch {
+    const size = FIRST_BUFFER_BYTES + (previous !== undefined && previous.length >= BATCH_BYTES ? BATCH_BYTES : 0);
+    const batch = new Batch(this.recent.takeBuffer() ?? Buffer.allocUnsafeSlow(size));
+    this.#batches.push(batch);
+    if (this.#projected >= this.segmentBytes) {
+      batch.startsSegment = true;
+      this.#projected = SEGMENT_HEADER_BYTES;
+      this.segmentSerial++;
+    }
+    return batch;
   }
 
   #stop(failure: SpoolError): void {

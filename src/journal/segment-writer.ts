@@ -16,6 +16,8 @@ const QUICK_SYNC_MS = 0.8;
 export class SyncPace {
   readonly mayBlock: boolean;
   readonly times: SyncTimes = new SyncTimes();
+  /** How many others of the store are using the disk. */
+  rivals: number = 0;
   readonly #clock: Clock;
   /** Starts high, so that the disk has to prove itself on the pool. */
   #averageMs: number = 4 * QUICK_SYNC_MS;
@@ -26,7 +28,7 @@ export class SyncPace {
   }
 
   get isQuick(): boolean {
-    return this.mayBlock && this.#averageMs < QUICK_SYNC_MS;
+    return this.mayBlock && this.rivals === 0 && this.#averageMs < QUICK_SYNC_MS;
   }
 
   start(): number {
@@ -34,7 +36,8 @@ export class SyncPace {
   }
 
   finish(start: number): void {
-    this.#averageMs += (this.record(start) - this.#averageMs) / 8;
+    const ms = this.record(start);
+    if (this.rivals === 0) this.#averageMs += (ms - this.#averageMs) / 8;
   }
 
   /** Counts a sync for stats alone: one that follows a large write says nothing of the next small one. */

@@ -88,7 +88,7 @@ export class Maintenance {
     const result = this.#turn.then(async () => {
       try {
         if (journal.failure !== undefined) throw journal.failure;
-        return await work();
+        return await journal.contend(work);
       } catch (error) {
         const isExpected =
           error instanceof SpoolError ? !(error instanceof SyncFailure) : systemCode(error)?.[0] === 'E';

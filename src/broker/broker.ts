@@ -85,6 +85,7 @@ export class Broker {
       this.policies = new Policies(store.state.settings);
       this.routes.forgetQueues();
       this.routes.forgetTopics();
+      if (given.maxBytes !== undefined) await store.trim();
     }
     for (const log of store.state.logs.values()) this.#applyPolicy(log);
   }

@@ -154,7 +154,7 @@ export class Journal {
     });
   }
 
-  /** Syncs, and cuts off the zeros ahead. Requires: nothing is pending. */
+  /** Syncs, and cuts off the zeros ahead. */
   trim(): Promise<void> {
     return this.#exclusively(async () => {
       const writer = this.#writer;

@@ -176,6 +176,11 @@ export class Store {
     return this.#journal.drain();
   }
 
+  /** Cuts off the zeros ahead. Those that were laid out under other settings may alone fill a small `maxBytes`. */
+  trim(): Promise<void> {
+    return this.#journal.trim();
+  }
+
   async compact(): Promise<void> {
     await this.drain();
     await this.#maintenance.compact();

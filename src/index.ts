@@ -16,6 +16,7 @@ export { ConnectionFactory, connect } from './connect/connect.js';
 export { type Destination, type Target, queue, topic } from './model/destination.js';
 export type { Origin, Properties } from './model/envelope.js';
 export { type ErrorCode, SpoolError } from './model/errors.js';
+export type { DiagnosticEvents } from './model/events.js';
 export type {
   AckMode,
   BatchEntry,

@@ -1,6 +1,7 @@
 import { defaultDeadLetterQueue, toDeadLetter } from '../model/dead-letter.js';
 import { type Destination, queue } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
+import { DEAD_LETTER } from '../model/events.js';
 import { DEFAULT_MAX_DELIVERIES } from '../model/policies.js';
 import { Reason } from '../store/records.js';
 import { Durability } from '../store/store.js';
@@ -20,7 +21,7 @@ export function isExhausted({ source, backlog }: Dispatcher, envelope: Envelope,
 /** Moves a message to its dead-letter queue, in one transaction. Never rejects: what cannot move stays, and is retried. */
 export async function deadLetter(
   dispatcher: Dispatcher,
-  { offset, groupHash }: Envelope,
+  { id, offset, groupHash }: Envelope,
   deliveries: number,
   reason: string,
 ): Promise<void> {
@@ -35,6 +36,15 @@ export async function deadLetter(
     addFailed(draft, dispatcher, offset, to, reason, deliveries);
     draft.remove(backlog, Reason.deadLettered, offset);
     await draft.write('move', Durability.policy);
+    if (!DEAD_LETTER.hasSubscribers) return;
+    DEAD_LETTER.publish({
+      storeId: broker.store.state.storeId,
+      id,
+      destination,
+      to,
+      reason,
+      deliveryCount: deliveries,
+    });
   } catch (error) {
     broker.report(error);
     dispatcher.rest(offset, groupHash, broker.store.clock.now() + RETRY_MS);

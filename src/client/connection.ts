@@ -30,9 +30,9 @@ export class ClientConnection extends EventEmitter<api.ConnectionEvents> impleme
   #unheard: number = 0;
   #closed: Promise<void> | undefined = undefined;
 
-  constructor(provider: Provider, clock: Clock, maxMessageBytes: number) {
+  constructor(provider: Provider, clock: Clock, maxMessageBytes: number, LinkKind: typeof Link = Link) {
     super();
-    this.#link = new Link(provider, clock, maxMessageBytes, (warning) => this.#warn(warning));
+    this.#link = new LinkKind(provider, clock, maxMessageBytes, (warning) => this.#warn(warning));
     this.#requester = new Requester(this.#link);
     this.storeId = provider.storeId;
     this.capabilities = provider.capabilities;

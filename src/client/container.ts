@@ -37,7 +37,7 @@ export class Container implements Part, JobHost {
 
   constructor(link: Link, intake: Intake, handler: Handler<unknown>, options: ListenOptions) {
     this.link = link;
-    this.handler = handler;
+    this.handler = link.instrument(handler);
     this.timeout = options.timeout ?? Infinity;
     this.#intake = intake;
     this.#concurrency = options.concurrency ?? 1;

@@ -124,7 +124,7 @@ export class Holdings {
     if (holdings.length === 0) return DONE;
     this.epoch++;
     for (const holding of holdings) holding.state = 'handed back';
-    return this.#link.provider.release(deliveriesOf(holdings), release);
+    return this.#link.release(deliveriesOf(holdings), release);
   }
 
   async close(): Promise<void> {
@@ -165,7 +165,7 @@ export class Holdings {
   }
 
   #commit(deliveries: readonly Delivery[]): Promise<void> {
-    const write = this.#link.provider.commit(NO_SENDS, deliveries, this.mode === 'dups-ok');
+    const write = this.#link.commit(NO_SENDS, deliveries, this.mode === 'dups-ok');
     if (write !== this.#write) this.#follow(write);
     return write;
   }

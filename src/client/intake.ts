@@ -1,7 +1,9 @@
 import type { Destination } from '../model/destination.js';
 import { ignore } from '../model/errors.js';
+import { DELIVER } from '../model/events.js';
 import type { ConsumerOptions } from '../model/options.js';
 import type { Delivery, Feed, PollMode } from '../model/provider.js';
+import { observePoll } from './diagnostics.js';
 import type { Link } from './link.js';
 
 /** A feed, with what every consumer needs around it: one poll at a time, and no wake-up lost during one. */
@@ -10,12 +12,14 @@ export class Intake {
   onWake: () => void = () => undefined;
   /** Whether the last poll came up short, with no wake-up since. */
   isDry: boolean = false;
+  #link!: Link;
   #feed!: Feed;
   #polling: Promise<unknown> | undefined = undefined;
   #wakeUps: number = 0;
 
   static async open(link: Link, from: Destination, options: ConsumerOptions, sequential: boolean): Promise<Intake> {
     const intake = new Intake();
+    intake.#link = link;
     const { selector, subscription, startAt, noLocal, prefetch } = options;
     const wake = (): void => intake.#wake();
     const wanted = { selector, subscription, startAt, noLocal, prefetch };
@@ -36,6 +40,7 @@ export class Intake {
   ): Delivery[] | undefined {
     const wakeUps = this.#wakeUps;
     const result = this.#feed.poll(max, mode);
+    if (DELIVER.hasSubscribers) observePoll(this.#link, result);
     if (Array.isArray(result)) {
       this.isDry = result.length < max && wakeUps === this.#wakeUps;
       return result;

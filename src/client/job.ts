@@ -100,7 +100,7 @@ export class Job {
     if (state.preparing !== undefined) return this.#awaitPrepare(state.preparing, thrown);
     const failure = thrown ?? state.failure;
     if (failure !== undefined) return this.fail(failure.error);
-    this.#host.committing(this, this.#host.link.provider.commit(state.outbox.take(), [state.delivery]));
+    this.#host.committing(this, this.#host.link.commit(state.outbox.take(), [state.delivery]));
   }
 
   #awaitPrepare(preparing: Promise<void>, thrown: { readonly error: unknown } | undefined): void {

@@ -1,10 +1,13 @@
 import type { Target } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
 import { SpoolError, describeThrown, isError } from '../model/errors.js';
+import { ACK, RELEASE, SEND } from '../model/events.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
 import type { Delivery, Provider, Release } from '../model/provider.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { Composer } from './composer.js';
+import { observeCommit, observeRelease } from './diagnostics.js';
+import type { Message } from './types.js';
 
 export const NO_SENDS: readonly Envelope[] = [];
 export const NO_ACKS: readonly Delivery[] = [];
@@ -51,7 +54,7 @@ export class Link {
     try {
       this.check();
       const envelope = this.composer.one(to, body, options, false);
-      const write = this.provider.commit([envelope], NO_ACKS);
+      const write = this.commit([envelope], NO_ACKS);
       return envelope.dedupId === undefined ? resolveWith(write, envelope.id) : resolveWithFirstId(write, envelope);
     } catch (error) {
       return Promise.reject(error);
@@ -62,14 +65,37 @@ export class Link {
     this.check();
     const envelopes = this.composer.many(to, messages, false);
     this.check();
-    await this.provider.commit(envelopes, NO_ACKS);
+    await this.commit(envelopes, NO_ACKS);
     return envelopes.map((envelope) => envelope.duplicateOf ?? envelope.id);
+  }
+
+  commit(sends: readonly Envelope[], acks: readonly Delivery[], lazy: boolean = false): Promise<void> {
+    return this.observe(this.provider.commit(sends, acks, lazy), sends, acks);
+  }
+
+  /** Returns `write` itself, which commits may share. */
+  observe(write: Promise<void>, sends: readonly Envelope[], acks: readonly Delivery[]): Promise<void> {
+    const isObserved = (sends.length > 0 && SEND.hasSubscribers) || (acks.length > 0 && ACK.hasSubscribers);
+    if (isObserved) observeCommit(this, write, sends, acks);
+    return write;
+  }
+
+  release(deliveries: readonly Delivery[], release: Release): Promise<void> {
+    if (RELEASE.hasSubscribers) observeRelease(this, deliveries, release);
+    return this.provider.release(deliveries, release);
+  }
+
+  /** What to call in place of an application's handler. A link that traces wraps it. */
+  instrument<Rest extends unknown[]>(
+    handler: (message: Message, ...rest: Rest) => unknown,
+  ): (message: Message, ...rest: Rest) => unknown {
+    return handler;
   }
 
   /** Hands deliveries back where no caller could act on a failure. Never rejects. */
   async handBack(deliveries: readonly Delivery[], release: Release): Promise<void> {
     if (deliveries.length === 0 || this.ended !== undefined) return;
-    await this.provider.release(deliveries, release).catch((error: unknown) => this.warn(error));
+    await this.release(deliveries, release).catch((error: unknown) => this.warn(error));
   }
 
   /** Counts those who wait for messages. While there are any, the process stays alive. */

@@ -57,7 +57,7 @@ export class Requester {
         link.check();
         envelope.setHeaders({ ...envelope.headers, r: queue });
         if (this.#receiving === undefined) void this.#receive(consumer, (this.#receiving = new AbortController()));
-        return link.provider.commit([envelope], []);
+        return link.commit([envelope], []);
       })
       .catch(reply.reject);
     try {

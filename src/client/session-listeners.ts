@@ -28,7 +28,7 @@ export class SessionListeners {
 
   set(intake: Intake, listener: MessageListener): void {
     if (!this.#listeners.has(intake)) this.#link.addWaiting(1);
-    this.#listeners.set(intake, listener);
+    this.#listeners.set(intake, this.#link.instrument(listener));
     this.wake(intake);
   }
 

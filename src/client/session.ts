@@ -95,9 +95,8 @@ export class ClientSession implements Session, Part {
 
   commit(): Promise<void> {
     const { provider } = this.#link;
-    return this.#conclude(
-      'commit',
-      (sends, acks) => provider.commitTransaction?.(sends, acks) ?? provider.commit(sends, acks),
+    return this.#conclude('commit', (sends, acks) =>
+      this.#link.observe(provider.commitTransaction?.(sends, acks) ?? provider.commit(sends, acks), sends, acks),
     );
   }
 

@@ -7,6 +7,7 @@ import { nodePlatform } from '../platform/node-platform.js';
 import type { Platform } from '../platform/platform.js';
 import { openEmbedded } from './embedded.js';
 import { type Location, parseLocation } from './location.js';
+import { openInMemory } from './memory.js';
 import { DEFAULT_MAX_MESSAGE_BYTES, checkConnectOptions } from './options.js';
 
 /** Makes connections to one store or broker. Connections to one directory from one thread share the open store. */
@@ -24,7 +25,10 @@ export class ConnectionFactory {
   }
 }
 
-/** Opens the store in a directory, which is created if it is missing, or connects to the broker at a URL. */
+/**
+ * Opens the store in a directory, which is created if it is missing, or connects to the broker at a URL.
+ * ':memory:' is a new store in memory. Connections to ':memory:name' share one while any of them is open.
+ */
 export function connect(url: string | URL, options?: ConnectOptions): Promise<Connection> {
   return connectOn(nodePlatform, url, options);
 }
@@ -36,11 +40,13 @@ export async function connectOn(
   given: ConnectOptions = {},
 ): Promise<Connection> {
   const options = checkConnectOptions(given);
+  const LinkKind = options.tracing ? await (await import('../client/tracing.js')).loadTracedLink() : undefined;
   const provider = await openProvider(platform, parseLocation(url), options);
-  return new ClientConnection(provider, platform.clock, options.maxMessageBytes ?? DEFAULT_MAX_MESSAGE_BYTES);
+  return new ClientConnection(provider, platform.clock, options.maxMessageBytes ?? DEFAULT_MAX_MESSAGE_BYTES, LinkKind);
 }
 
 async function openProvider(platform: Platform, location: Location, options: ConnectOptions): Promise<Provider> {
+  if ('memory' in location) return openInMemory(platform, location.memory, options);
   if ('url' in location) {
     throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. Name a directory.`);
   }

@@ -3,8 +3,9 @@ import { fileURLToPath } from 'node:url';
 import { invalid } from '../model/checks.js';
 import { SpoolError, describeThrown } from '../model/errors.js';
 
-export type Location = { readonly directory: string } | { readonly url: URL };
+export type Location = { readonly directory: string } | { readonly url: URL } | { readonly memory: string };
 
+const MEMORY = ':memory:';
 const HAS_SCHEME = /^(file:|[a-z][a-z0-9+.-]+:\/\/)/i;
 
 /** Text without a scheme is a path. No error repeats a URL, which may hold a password. */
@@ -12,6 +13,7 @@ export function parseLocation(url: string | URL): Location {
   if (!(url instanceof URL) && (typeof url !== 'string' || url === '' || url.includes('\0'))) {
     throw invalid('The store', 'a directory or a URL', url);
   }
+  if (typeof url === 'string' && url.startsWith(MEMORY)) return { memory: url.slice(MEMORY.length) };
   if (typeof url === 'string' && !HAS_SCHEME.test(url)) return { directory: resolve(url) };
   try {
     const parsed = new URL(url);

@@ -8,7 +8,7 @@ export const LARGEST_MAX_MESSAGE_BYTES = 500 * 2 ** 20;
 
 const OPTIONS = new Set([
   ...['fsync', 'blockingSync', 'onProgress', 'segmentBytes', 'maxBytes', 'maxMessageBytes', 'lockTimeout'],
-  ...['share', 'clientId', 'policy', 'policies', 'create'],
+  ...['share', 'clientId', 'policy', 'policies', 'create', 'tracing'],
 ]);
 const INTERVAL = new Set(['interval']);
 
@@ -22,7 +22,7 @@ export function checkConnectOptions(options: ConnectOptions): ConnectOptions {
   } else if (fsync !== undefined && fsync !== 'always' && fsync !== 'never') {
     throw invalid('fsync', "'always', 'never' or { interval }", fsync);
   }
-  for (const name of ['blockingSync', 'share', 'create'] as const) checkType(name, options[name], 'boolean');
+  for (const name of ['blockingSync', 'share', 'create', 'tracing'] as const) checkType(name, options[name], 'boolean');
   checkType('onProgress', onProgress, 'function');
   checkInteger('maxMessageBytes', options.maxMessageBytes, 1, LARGEST_MAX_MESSAGE_BYTES);
   checkDuration('lockTimeout', options.lockTimeout, Infinity);

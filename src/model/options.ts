@@ -31,6 +31,8 @@ export interface ConnectOptions {
   policies?: Record<string, Policy>;
   /** Default true. With false, a directory that holds no store yet is NOT_FOUND. */
   create?: boolean;
+  /** Makes OpenTelemetry spans of sends and handlers, and carries their context in properties. */
+  tracing?: boolean;
 }
 
 export type FsyncPolicy = 'always' | 'never' | { interval: number };

@@ -1,0 +1,142 @@
+import type * as otel from '@opentelemetry/api';
+import { type Destination, type Target, toDestination } from '../model/destination.js';
+import type { Envelope } from '../model/envelope.js';
+import { SpoolError, describeThrown, isError } from '../model/errors.js';
+import { isIdentifier } from '../model/identifier.js';
+import type { BatchEntry, SendOptions } from '../model/options.js';
+import { Composer } from './composer.js';
+import { Link } from './link.js';
+import type { Message } from './types.js';
+
+type Api = typeof otel;
+
+/**
+ * Makes a kind of link that traces. A connection without tracing has the plain kind, and so pays nothing.
+ * Names and attributes follow OpenTelemetry's conventions for messaging.
+ */
+export async function loadTracedLink(): Promise<typeof Link> {
+  const api = await import('@opentelemetry/api').catch((cause: unknown) => {
+    throw new SpoolError('UNSUPPORTED', 'tracing needs the package @opentelemetry/api. Install it.', { cause });
+  });
+  const spans = new Spans(api);
+  return class TracedLink extends Link {
+    override readonly composer: Composer;
+
+    constructor(...parts: ConstructorParameters<typeof Link>) {
+      super(...parts);
+      const [provider, clock, maxMessageBytes] = parts;
+      this.composer = new TracedComposer(spans, provider.idPrefix, clock, maxMessageBytes);
+    }
+
+    override async send(to: Target, body: unknown, options: SendOptions | undefined): Promise<string> {
+      return spans.send(toDestination(to), () => super.send(to, body, options));
+    }
+
+    override async sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
+      return spans.send(toDestination(to), () => super.sendBatch(to, messages));
+    }
+
+    override instrument<Rest extends unknown[]>(
+      handler: (message: Message, ...rest: Rest) => unknown,
+    ): (message: Message, ...rest: Rest) => unknown {
+      return (message, ...rest) => spans.process(message, () => handler(message, ...rest));
+    }
+  };
+}
+
+/** A message that is kept, for a transaction or a request, has a span that ends once it is composed. */
+class TracedComposer extends Composer {
+  readonly #spans: Spans;
+
+  constructor(spans: Spans, ...parts: ConstructorParameters<typeof Composer>) {
+    super(...parts);
+    this.#spans = spans;
+  }
+
+  override one(to: Target, body: unknown, options: SendOptions | undefined, isKept: boolean): Envelope {
+    return this.#compose(to, isKept, () => [super.one(to, body, options, isKept)])[0];
+  }
+
+  override many(to: Target, entries: Iterable<BatchEntry>, isKept: boolean): Envelope[] {
+    return this.#compose(to, isKept, () => super.many(to, entries, isKept));
+  }
+
+  #compose(to: Target, isKept: boolean, compose: () => Envelope[]): Envelope[] {
+    const stamped = (): Envelope[] => this.#spans.stamp(compose());
+    return isKept ? this.#spans.send(toDestination(to), stamped) : stamped();
+  }
+}
+
+class Spans {
+  readonly #api: Api;
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  send<T>(to: Destination, work: () => T): T {
+    const { SpanKind, context } = this.#api;
+    return this.#run('send', to, { kind: SpanKind.PRODUCER }, context.active(), work);
+  }
+
+  /** The parent is the message's alone: whatever happens to be active woke the listener, and is no cause. */
+  process<T>(message: Message, work: () => T): T {
+    const { SpanKind, ROOT_CONTEXT, propagation } = this.#api;
+    const attributes = {
+      'messaging.message.id': message.id,
+      'messaging.message.conversation_id': message.correlationId,
+      'messaging.spoolmq.delivery_count': message.deliveryCount,
+    };
+    const carrier = Object.fromEntries(Object.entries(message.properties).filter(([, v]) => typeof v === 'string'));
+    const parent = propagation.extract(ROOT_CONTEXT, carrier);
+    return this.#run('process', message.destination, { kind: SpanKind.CONSUMER, attributes }, parent, work);
+  }
+
+  /** Adds the active context to the properties of those that do not bring their own. */
+  stamp(envelopes: Envelope[]): Envelope[] {
+    const { context, propagation, trace } = this.#api;
+    const span = trace.getActiveSpan();
+    if (envelopes.length === 1) span?.setAttribute('messaging.message.id', envelopes[0].id);
+    else span?.setAttribute('messaging.batch.message_count', envelopes.length);
+    const carrier: Record<string, string> = {};
+    propagation.inject(context.active(), carrier);
+    const fields = Object.entries(carrier).filter(([name]) => isIdentifier(name));
+    for (const envelope of fields.length > 0 ? envelopes : []) {
+      if ('traceparent' in envelope.properties) continue;
+      envelope.setHeaders({ ...envelope.headers, p: { ...Object.fromEntries(fields), ...envelope.properties } });
+    }
+    return envelopes;
+  }
+
+  /** The span ends when `work` returns or, if it returns a promise, when that settles. */
+  #run<T>(operation: string, at: Destination, options: otel.SpanOptions, parent: otel.Context, work: () => T): T {
+    const { trace, SpanStatusCode } = this.#api;
+    const attributes = {
+      'messaging.system': 'spoolmq',
+      'messaging.operation.name': operation,
+      'messaging.operation.type': operation,
+      'messaging.destination.name': at.name,
+      ...options.attributes,
+    };
+    const name = `${operation} ${at.name.startsWith('$temp.') ? '(temporary)' : at.name}`;
+    return trace.getTracer('spoolmq').startActiveSpan(name, { ...options, attributes }, parent, (span) => {
+      const fail = (error: unknown): never => {
+        const message = describeThrown(error);
+        span.recordException(isError(error) ? error : message);
+        span.setStatus({ code: SpanStatusCode.ERROR, message }).end();
+        throw error;
+      };
+      const succeed = <Value>(value: Value): Value => {
+        span.end();
+        return value;
+      };
+      try {
+        const result = work();
+        const isPending = typeof (result as PromiseLike<unknown> | undefined)?.then === 'function';
+        return isPending ? (Promise.resolve(result).then(succeed, fail) as T) : succeed(result);
+      } catch (error) {
+        return fail(error);
+      }
+    });
+  }
+}

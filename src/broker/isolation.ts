@@ -44,7 +44,9 @@ export class Isolation {
     if (this.#alone !== undefined || source.inFlight > 0) {
       return this.#mustWait(source, mode) ? undefined : Phase.watched;
     }
+    // The poll ends short here and its consumer sleeps, so it is waiting from now on.
     this.#endWait(source);
+    this.#beginWait(source);
     this.#alone = delivery;
     return Phase.alone;
   }
@@ -66,7 +68,10 @@ export class Isolation {
 
   #mustWait(source: Source, mode: PollMode): boolean {
     if (mode === 'holding') return false;
-    if (this.#waits.has(source)) return !this.#waits.get(source)?.isOver;
+    return !(this.#waits.get(source) ?? this.#beginWait(source)).isOver;
+  }
+
+  #beginWait(source: Source): Wait {
     const wait: Wait = {
       isOver: false,
       timer: this.#clock.timer(PATIENCE_MS, () => {
@@ -75,7 +80,7 @@ export class Isolation {
       }),
     };
     this.#waits.set(source, wait);
-    return true;
+    return wait;
   }
 
   #endWait(source: Source): void {

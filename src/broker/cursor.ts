@@ -15,7 +15,8 @@ interface Skip {
   readonly group: number;
   from: number;
   to: number;
-  isQueued: boolean;
+  /** The offset under which it stands in `#behind`, or Infinity. Its entries under other offsets are stale. */
+  queuedAt: number;
 }
 
 /** A message that became available behind the cursor, or the start of a skip whose group may be free. */
@@ -53,9 +54,9 @@ export class Cursor implements GroupWaiter {
     for (let steps = 1; !search.isCutShort; steps++) {
       const behind = this.#behind.length > 0 ? this.#behind.pop() : undefined;
       if (behind !== undefined) {
-        if (behind.skip === undefined ? this.#peekBehind(behind, search) : this.#peekSkip(behind.skip, search)) {
-          return true;
-        }
+        const { offset, skip } = behind;
+        if (skip === undefined && this.#peekBehind(behind, search)) return true;
+        if (skip?.queuedAt === offset && this.#peekSkip(skip, search)) return true;
         if (steps % STEPS_PER_CHECK === 0) search.checkTime();
       } else if (this.#next >= this.dispatcher.backlog.log.end) {
         return false;
@@ -132,7 +133,7 @@ export class Cursor implements GroupWaiter {
   /** Moves the start of `skip` to its group's next message, a block at a time. True if it was there already. */
   #peekSkip(skip: Skip, search: Search): boolean {
     const { backlog, reader, source } = this.dispatcher;
-    skip.isQueued = false;
+    skip.queuedAt = Infinity;
     if (source.groups.blocks(skip.group, search.taker, this)) return false;
     const first = backlog.waiting.next(skip.from);
     if (first > skip.to) {
@@ -192,7 +193,7 @@ export class Cursor implements GroupWaiter {
     const isBlocked = this.dispatcher.source.groups.blocks(group, taker, this);
     let skip = this.#skips.get(group);
     if (!isBlocked && (skip === undefined || offset <= skip.from)) return true;
-    if (skip === undefined) this.#skips.set(group, (skip = { group, from: offset, to: offset, isQueued: false }));
+    if (skip === undefined) this.#skips.set(group, (skip = { group, from: offset, to: offset, queuedAt: Infinity }));
     skip.from = Math.min(skip.from, offset);
     skip.to = Math.max(skip.to, offset);
     if (!isBlocked) this.#queue(skip);
@@ -200,8 +201,8 @@ export class Cursor implements GroupWaiter {
   }
 
   #queue(skip: Skip): void {
-    if (skip.isQueued) return;
-    skip.isQueued = true;
+    if (skip.queuedAt <= skip.from) return;
+    skip.queuedAt = skip.from;
     this.#behind.push({ offset: skip.from, skip });
   }
 }

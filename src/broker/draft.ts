@@ -73,6 +73,11 @@ export class Draft {
     (this.#commands ??= []).push(command);
   }
 
+  /** Whether one more message fits under the route's cap. */
+  hasRoomIn(route: Route): boolean {
+    return route.cap === Infinity || (this.#capped?.get(route) ?? 0) < route.room;
+  }
+
   /** Throws QUEUE_FULL. What the transaction takes from a queue makes room in it. */
   checkCaps(): void {
     if (this.#capped === undefined) return;

@@ -69,7 +69,6 @@ export async function evictEach(
     for (; offset < end && !eviction.isFull && !pace.isDue(); offset = backlog.waiting.next(offset + 1)) {
       if (dispatcher.isUnclaimed(offset) && choose(offset, eviction.draft)) eviction.add(backlog, dispatcher, offset);
     }
-    eviction.draft.checkCaps();
     await eviction.write();
     await pace.pause();
     count += eviction.count;

@@ -51,9 +51,13 @@ export class Route {
   }
 
   /** Requires: it is a queue's. */
-  checkRoom(more: number): void {
+  get room(): number {
     const log = this.log as Log;
-    if ((log.queue?.waiting.size ?? 0) + Math.max(this.acceptedEnd - log.end, 0) + more <= this.cap) return;
+    return this.cap - (log.queue?.waiting.size ?? 0) - Math.max(this.acceptedEnd - log.end, 0);
+  }
+
+  checkRoom(more: number): void {
+    if (more <= this.room) return;
     throw new SpoolError(
       'QUEUE_FULL',
       `The queue ${formatDestination(this.destination)} is at its maxMessages of ${this.cap}. ` +

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { DiskFile } from '../platform/disk.js';
-import { isNoRoom, syncFile, systemCode, withFile, writeAll } from '../platform/files.js';
+import { isNoRoom, syncDirectory, syncFile, systemCode, withFile, writeAll } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 
 export const RESERVE_NAME = 'reserve';
@@ -77,6 +77,7 @@ export class Reserve {
   }
 
   async #fill(file: DiskFile): Promise<void> {
+    const isNew = this.bytes === 0;
     // Zeros would take no room on a file system that compresses.
     const noise = this.#platform.randomBytes(FILL_BYTES);
     try {
@@ -90,6 +91,9 @@ export class Reserve {
       this.bytes = file.size();
       this.isShort = true;
     }
+    // After a power cut, another program could take the blocks before the store has opened again.
+    await syncFile(file, this.#path);
+    if (isNew) await syncDirectory(this.#platform.disk, this.#directory);
   }
 
   async #cut(file: DiskFile, size: number): Promise<void> {

@@ -52,6 +52,8 @@ export interface JournalOptions {
 /** Group commit: one write-and-sync is in flight, and what arrives meanwhile is the next batch. */
 export class Journal {
   segmentBytes: number;
+  /** Zeros ahead never take the open segment's file past this, so that they do not overrun a quota. */
+  maxFileBytes: number = Infinity;
   /** Accepted and not yet confirmed. */
   pendingBytes: number = 0;
   /** Differs between transactions that are bound for different segments. */
@@ -252,7 +254,8 @@ export class Journal {
       for (const frame of frames) sealFrame(batch.buffer, frame.at, segment, frame.position, writer.synced);
       const unsynced = segment.size + batch.length - writer.synced;
       const sync = unsynced > 0 && (this.#needsSync(batch) || unsynced > MAX_UNSYNCED_BYTES);
-      const writing = writer.append(batch.buffer.subarray(0, batch.length), sync, this.segmentBytes);
+      const limit = Math.min(this.segmentBytes, this.maxFileBytes);
+      const writing = writer.append(batch.buffer.subarray(0, batch.length), sync, limit);
       if (writing === undefined) return void this.#confirm(batch, frames, sync);
       return writing.then(
         () => this.#confirm(batch, frames, sync),

@@ -52,6 +52,8 @@ export class Space {
     const sealed = this.#state.segments.slice(0, -1);
     this.sealedBytes = sealed.reduce((sum, { segment }) => sum + segment.size, 0);
     this.indexBytes = sealed.reduce((sum, { indexBytes }) => sum + indexBytes, 0);
+    const { maxBytes = Infinity } = this.#state.settings;
+    this.#journal.maxFileBytes = maxBytes - this.usedBytes + this.#journal.open.fileBytes;
     // Acknowledgements, a checkpoint, and the rewrite of a segment that is half dead; less for a small store.
     const rewriteBytes = Math.min(this.usedBytes / 8, this.#journal.segmentBytes / 2);
     const steps = Math.floor((rewriteBytes + 2 * this.checkpointBytes) / (MIN_RESERVE_BYTES / 4));

@@ -247,7 +247,10 @@ export class Store {
     const { state } = this;
     const { settings } = state;
     for (const frame of frames) applyFrame(state, frame, false);
-    if (state.settings !== settings) this.#journal.segmentBytes = segmentBytesOf(state);
+    if (state.settings !== settings) {
+      this.#journal.segmentBytes = segmentBytesOf(state);
+      this.space.recount();
+    }
     this.#maintenance.noteConfirmed(positionAfter(frames[frames.length - 1]) - frames[0].position);
     const { grown } = state;
     if (grown.length > 0) state.grown = [];

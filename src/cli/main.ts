@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { register as backup } from './backup.js';
 import { register as bench } from './bench.js';
+import { register as bridge } from './bridge.js';
 import { register as browse } from './browse.js';
 import { register as compact } from './compact.js';
 import { register as dump } from './dump.js';
@@ -35,6 +36,7 @@ const COMMANDS = [
   repair,
   dump,
   xa,
+  bridge,
   bench,
 ];
 

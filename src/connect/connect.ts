@@ -47,6 +47,10 @@ export async function connectOn(
 
 async function openProvider(platform: Platform, location: Location, options: ConnectOptions): Promise<Provider> {
   if ('memory' in location) return openInMemory(platform, location.memory, options);
+  if ('amqp' in location) {
+    const { openRabbitMq } = await import('../rabbitmq/provider.js');
+    return openRabbitMq(location.amqp, options, platform.clock);
+  }
   if ('url' in location) {
     throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. Name a directory.`);
   }

@@ -7,7 +7,7 @@ export interface PgResult {
 
 export interface PgClient {
   readonly processID?: number;
-  query(text: string, values?: unknown[]): Promise<PgResult | PgResult[]>;
+  query(...args: unknown[]): unknown;
   escapeLiteral(text: string): string;
   escapeIdentifier(text: string): string;
   on(event: 'error', listener: (error: Error) => void): unknown;

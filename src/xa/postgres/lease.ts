@@ -11,20 +11,19 @@ type ClientClass = new (options: unknown) => PgClient & { connect(): Promise<unk
 export class Lease {
   readonly client: PgClient;
   readonly #release: (destroy: boolean) => void;
+  #broken: Error | undefined;
+  readonly #onError = (error: Error): void => void (this.#broken ??= error);
 
   private constructor(client: PgClient, release: (destroy: boolean) => void) {
     this.client = client;
     this.#release = release;
     // A pool does not listen to a client that it has lent, and an unheard error would end the process.
-    client.on('error', ignore);
+    client.on('error', this.#onError);
   }
 
   static async from(pool: PgPool): Promise<Lease> {
     const client = await reach(() => pool.connect());
-    return new Lease(client, (destroy) => {
-      client.release(destroy);
-      if (!destroy) client.off('error', ignore);
-    });
+    return new Lease(client, (destroy) => client.release(destroy));
   }
 
   /**
@@ -47,8 +46,12 @@ export class Lease {
 
   /** Resolves with the result of the last statement. */
   async query(sql: string, values?: unknown[]): Promise<PgResult> {
-    const result = await this.client.query(sql, values);
+    const result = (await this.client.query(sql, values)) as PgResult | PgResult[];
     return Array.isArray(result) ? result[result.length - 1] : result;
+  }
+
+  checkConnected(): void {
+    if (this.#broken) throw this.#broken;
   }
 
   literal(text: string): string {
@@ -78,7 +81,9 @@ export class Lease {
   }
 
   release(): void {
+    if (this.#broken) return this.destroy();
     this.#release(false);
+    this.client.off('error', this.#onError);
   }
 
   destroy(): void {

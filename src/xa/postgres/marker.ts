@@ -1,8 +1,9 @@
 import { SpoolError } from '../../model/errors.js';
-import { because, driverCode } from '../failures.js';
-import type { Branch, MarkerParticipant, Outcome, Warn } from '../resource.js';
-import { fromServer, type PostgresHandle } from './driver.js';
+import { because } from '../failures.js';
+import type { Branch, MarkerParticipant } from '../resource.js';
+import { fromServer, type PgResult, type PostgresHandle } from './driver.js';
 import type { Lease } from './lease.js';
+import { probe } from './probe.js';
 import type { Server } from './server.js';
 import { Work } from './work.js';
 
@@ -14,9 +15,6 @@ const FIND = `
            AND has_table_privilege(c.oid, 'DELETE') AND relpersistence = 'p')::text AS usable
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass('${TABLE}')`;
 
-const UNIQUE_VIOLATION = '23505';
-const LOCK_NOT_AVAILABLE = '55P03';
-
 interface Table {
   readonly oid: string;
   /** Qualified and quoted, so that a handler's `search_path` does not matter. */
@@ -24,45 +22,52 @@ interface Table {
   readonly usable: string;
 }
 
-export async function openWithMarkers(server: Server, warn: Warn): Promise<MarkerParticipant<PostgresHandle>> {
+export async function openWithMarkers(server: Server): Promise<MarkerParticipant<PostgresHandle>> {
   const table = await server.recover(findOrCreateTable);
   const level = server.facts.synchronous_commit === 'off' ? 'on' : server.facts.synchronous_commit;
-  // The timeout ends a transaction whose client vanished with its socket open. Recovery waits for that.
-  const beforeMarker = `SET LOCAL synchronous_commit = '${level}'; SET LOCAL idle_in_transaction_session_timeout = '60s'`;
+  const commit = `SET LOCAL synchronous_commit = '${level}'; COMMIT`;
+  const insert = (lease: Lease, id: string): string => `INSERT INTO ${table.name} VALUES (${lease.literal(id)})`;
+
+  // Were it serializable, as the server's default may be, it would make the handlers' transactions fail.
+  const tidy = (sql: string, value: unknown): Promise<PgResult> =>
+    server.recover(async (lease) => {
+      await lease.query('BEGIN ISOLATION LEVEL READ COMMITTED');
+      const result = await lease.query(sql, [value]);
+      await lease.query('COMMIT');
+      return result;
+    });
 
   return {
     twoPhase: false,
     identity: server.identity,
     generation: table.oid,
     listPrepared: (prefix) => server.listPrepared(prefix),
-    async begin(id) {
-      const work = await Work.begin(server.pool, warn);
-      return branch(work, `${beforeMarker}; INSERT INTO ${table.name} VALUES (${work.lease.literal(id)})`);
+    begin: async (id) => branch(await Work.begin(server, (lease) => insert(lease, id)), commit),
+    async list(prefix) {
+      const { rows } = await tidy(`SELECT id FROM ${table.name} WHERE starts_with(id, $1)`, prefix);
+      return rows.map((row) => (row as { id: string }).id);
     },
-    list: (prefix) =>
+    outcome: (id) =>
       server.recover(async (lease) => {
-        const { rows } = await lease.query(`SELECT id FROM ${table.name} WHERE starts_with(id, $1)`, [prefix]);
-        return rows.map((row) => (row as { id: string }).id);
+        if (((await lease.query(FIND)).rows[0] as Table | undefined)?.oid !== table.oid) {
+          throw new SpoolError('CONFLICT', `${table.name} has been dropped, and with it the outcome of ${id}.`);
+        }
+        return probe(server, lease, insert(lease, id), id);
       }),
-    outcome: (id) => server.recover((lease) => probe(lease, table, id)),
-    forget: (ids) =>
-      server.recover(async (lease) => void (await lease.query(`DELETE FROM ${table.name} WHERE id = ANY($1)`, [ids]))),
-    close: server.watch(warn),
+    forget: async (ids) => void (await tidy(`DELETE FROM ${table.name} WHERE id = ANY($1)`, ids)),
+    close: server.watch(),
   };
 }
 
-function branch(work: Work, writeMarker: string): Branch<PostgresHandle> {
+function branch(work: Work, commit: string): Branch<PostgresHandle> {
   const { lease } = work;
   return {
     handle: work.handle,
-    async prepare() {
-      await work.finish();
-      await lease.query(writeMarker);
-    },
+    prepare: () => work.finish(),
     async commit() {
-      let command: string;
       try {
-        ({ command } = await lease.query('COMMIT'));
+        // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.
+        await lease.query(commit);
       } catch (error) {
         if (await lease.refused(error)) {
           lease.release();
@@ -72,29 +77,9 @@ function branch(work: Work, writeMarker: string): Branch<PostgresHandle> {
         throw error;
       }
       lease.release();
-      // COMMIT raises no error in a transaction that has failed.
-      if (command !== 'COMMIT') throw new SpoolError('ROLLED_BACK', 'PostgreSQL answered COMMIT by rolling back.');
     },
     rollback: () => work.rollback(),
   };
-}
-
-/** A SELECT would miss a commit that is still on its way. An INSERT of the same key waits for it. */
-async function probe(lease: Lease, table: Table, id: string): Promise<Outcome> {
-  try {
-    await lease.query(
-      `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = 0;
-       INSERT INTO ${table.name} VALUES (${lease.literal(id)}); ROLLBACK`,
-    );
-    return 'rollback';
-  } catch (error) {
-    if (driverCode(error) === LOCK_NOT_AVAILABLE) {
-      throw new SpoolError('BUSY', `A PostgreSQL session still has transaction ${id} open. Waiting for it to end.`);
-    }
-    if (driverCode(error) !== UNIQUE_VIOLATION) throw error;
-    await lease.query('ROLLBACK');
-    return 'commit';
-  }
 }
 
 async function findOrCreateTable(lease: Lease): Promise<Table> {

@@ -27,8 +27,12 @@ const PREPARED = `SELECT gid FROM pg_prepared_xacts WHERE database = current_dat
 export class Server {
   readonly pool: PgPool;
   readonly facts: Facts;
+  readonly warn: Warn;
+  /** Whether a BEGIN has been answered since a transaction last failed. */
+  isProven = true;
 
-  private constructor(pool: PgPool, facts: Facts) {
+  private constructor(pool: PgPool, facts: Facts, warn: Warn) {
+    this.warn = warn;
     this.pool = pool;
     this.facts = facts;
   }
@@ -38,7 +42,7 @@ export class Server {
     if (facts.fsync === 'off') {
       warn(new Error('PostgreSQL runs with fsync = off, so a power cut there can lose rows whose messages were sent.'));
     }
-    return new Server(pool, facts);
+    return new Server(pool, facts, warn);
   }
 
   get identity(): string {
@@ -64,8 +68,8 @@ export class Server {
   }
 
   /** Hears of idle connections that break, which would otherwise end the process. Returns the way to stop. */
-  watch(warn: Warn): () => void {
-    const listener = (error: Error): void => warn(error);
+  watch(): () => void {
+    const listener = (error: Error): void => this.warn(error);
     this.pool.on?.('error', listener);
     return () => void this.pool.off?.('error', listener);
   }

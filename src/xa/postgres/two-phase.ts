@@ -1,6 +1,6 @@
 import { SpoolError } from '../../model/errors.js';
 import { because, driverCode } from '../failures.js';
-import type { Branch, Outcome, TwoPhaseParticipant, Warn } from '../resource.js';
+import type { Branch, Outcome, TwoPhaseParticipant } from '../resource.js';
 import type { PostgresHandle } from './driver.js';
 import type { Lease } from './lease.js';
 import type { Server } from './server.js';
@@ -9,7 +9,7 @@ import { Work } from './work.js';
 const NO_SUCH_BRANCH = '42704';
 const BRANCH_IS_BUSY = '55000';
 
-export function openTwoPhase(server: Server, warn: Warn): TwoPhaseParticipant<PostgresHandle> {
+export function openTwoPhase(server: Server): TwoPhaseParticipant<PostgresHandle> {
   if (server.facts.max_prepared_transactions === '0') {
     throw new SpoolError(
       'UNSUPPORTED',
@@ -20,7 +20,7 @@ export function openTwoPhase(server: Server, warn: Warn): TwoPhaseParticipant<Po
   return {
     twoPhase: true,
     identity: server.identity,
-    begin: async (id) => branch(await Work.begin(server.pool, warn), id),
+    begin: async (id) => branch(await Work.begin(server), id),
     list: (prefix) => server.listPrepared(prefix),
     settle: (id, outcome) =>
       server.recover(async (lease) => {
@@ -31,7 +31,7 @@ export function openTwoPhase(server: Server, warn: Warn): TwoPhaseParticipant<Po
           if (driverCode(error) !== NO_SUCH_BRANCH) throw error;
         }
       }),
-    close: server.watch(warn),
+    close: server.watch(),
   };
 }
 

@@ -1,9 +1,10 @@
 import { ignore } from '../../model/errors.js';
-import type { Warn } from '../resource.js';
 import { effectOf } from '../sql-effect.js';
 import { SqlGuard } from '../sql-guard.js';
-import type { PgPool, PostgresHandle } from './driver.js';
+import type { PostgresHandle } from './driver.js';
 import { Lease } from './lease.js';
+import { beginNow, canCarry, queryAfter, takesPreamble } from './preamble.js';
+import type { Server } from './server.js';
 
 type QueryConfig = { text?: unknown; callback?: unknown; submit?: unknown; cursor?: { text?: unknown } };
 
@@ -16,17 +17,19 @@ const CANCEL = `
 export class Work {
   readonly lease: Lease;
   readonly handle: PostgresHandle;
-  readonly #pool: PgPool;
-  readonly #warn: Warn;
-  readonly #begunAt = performance.now();
+  readonly #server: Server;
+  readonly #leasedAt = performance.now();
   readonly #guard = new SqlGuard();
   readonly #running = new Set<Promise<void>>();
+  /** The manager's own statement, until it has been sent. */
+  #rider: string | undefined;
+  #hasBegun = false;
   /** Whether the handler began a cursor, a stream or a query with a callback, whose end cannot be seen from here. */
   #streamed = false;
 
-  private constructor(pool: PgPool, lease: Lease, warn: Warn) {
-    this.#pool = pool;
-    this.#warn = warn;
+  private constructor(server: Server, lease: Lease, rider: string | undefined) {
+    this.#server = server;
+    this.#rider = rider;
     this.lease = lease;
     this.handle = {
       query: (...args: unknown[]) => this.#query(args) as Promise<unknown>,
@@ -35,15 +38,23 @@ export class Work {
     };
   }
 
-  static async begin(pool: PgPool, warn: Warn): Promise<Work> {
-    const lease = await Lease.from(pool);
+  /**
+   * BEGIN and `rider` travel with the handler's first query if that has parameters, and so cannot be a SET TRANSACTION,
+   * which nothing may precede. Else `rider` runs in `finish`.
+   */
+  static async begin(server: Server, rider?: (lease: Lease) => string): Promise<Work> {
+    const lease = await Lease.from(server.pool);
+    const work = new Work(server, lease, rider?.(lease));
+    // After a failure BEGIN goes first, so that an outage is met before a handler runs, and is not held against it.
+    if (server.isProven && takesPreamble(lease.client)) return work;
     try {
       await lease.query('BEGIN');
     } catch (error) {
       lease.destroy();
       throw error;
     }
-    return new Work(pool, lease, warn);
+    work.#hasBegun = server.isProven = true;
+    return work;
   }
 
   /** Takes the transaction back, and waits for queries that the handler did not. Rejects if any failed. */
@@ -51,22 +62,27 @@ export class Work {
     this.#guard.close();
     if (this.#running.size > 0) await Promise.all(this.#running);
     this.#guard.checkIntact();
+    this.lease.checkConnected();
+    const last = this.#rider ?? (this.#streamed ? 'SELECT' : '');
+    if (last === '' && this.#hasBegun) return;
+    const sql = this.#hasBegun ? last : `BEGIN; ${last}`;
+    this.#hasBegun = true;
+    await this.lease.query(sql);
   }
 
   /** Ends the lease. It cannot fail: PostgreSQL rolls back when a connection ends. */
   async rollback(): Promise<void> {
     this.#guard.close();
+    this.#server.isProven = false;
+    if (!this.#hasBegun) return this.lease.release();
     if (this.#running.size === 0 && !this.#streamed) {
       await this.lease.finish((lease) => lease.query('ROLLBACK')).catch(ignore);
       return;
     }
-    const { processID } = this.lease.client;
-    const age = performance.now() - this.#begunAt;
+    const target = [this.lease.client.processID, performance.now() - this.#leasedAt];
     this.lease.destroy();
     // The server notices a closed socket only between statements, and until then it keeps its locks.
-    Lease.urgent(this.#pool)
-      .then((lease) => lease.finish(() => lease.query(CANCEL, [processID, age])))
-      .catch(ignore);
+    this.#server.recover((lease) => lease.query(CANCEL, target)).catch(ignore);
   }
 
   #query(args: unknown[]): unknown {
@@ -75,17 +91,17 @@ export class Work {
     const effect = typeof text === 'string' ? effectOf(text, 'postgres') : 'none';
     const send = (): unknown => {
       this.#guard.admit(effect);
-      return (this.lease.client as { query(...args: unknown[]): unknown }).query(...args);
+      return this.#send(args);
     };
 
     if (config.submit || config.callback || typeof args[args.length - 1] === 'function') {
       this.#streamed = true;
       return send();
     }
-    const result = new Promise((resolve) => resolve(send()));
+    const result = (async () => await send())();
     if (this.#guard.closed) {
       // If it is not awaited, it must neither end the process nor vanish unseen.
-      result.catch(this.#warn);
+      result.catch(this.#server.warn);
       return result;
     }
     const running: Promise<void> = result.then(
@@ -100,5 +116,19 @@ export class Work {
     );
     this.#running.add(running);
     return result;
+  }
+
+  #send(args: unknown[]): unknown {
+    const { client } = this.lease;
+    if (!this.#hasBegun) {
+      this.#hasBegun = true;
+      if (canCarry(args)) {
+        const statements = this.#rider === undefined ? ['BEGIN'] : ['BEGIN', this.#rider];
+        this.#rider = undefined;
+        return queryAfter(client, statements, args);
+      }
+      beginNow(client);
+    }
+    return client.query(...args);
   }
 }

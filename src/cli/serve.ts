@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { isIPv6 } from 'node:net';
+import type { Command } from 'commander';
+import type { Connection } from '../client/types.js';
+import type { ServeConsoleOptions } from '../console/options.js';
+import { checkInteger } from '../model/checks.js';
+import type { User } from '../stomp/server/users.js';
+import { UsageError } from './exit.js';
+import { type StoreFlags, addStoreOptions, addWriteOptions, withStore } from './open.js';
+import { write } from './output.js';
+import { integer } from './parsers.js';
+import { type ServeConfig, readConfig } from './serve-config.js';
+
+interface Flags extends StoreFlags {
+  config?: string;
+  host?: string;
+  port?: number;
+  http?: number;
+  httpAdmin?: boolean;
+  httpHost: string[];
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('serve')
+    .description('run the broker: STOMP over TCP and WebSocket')
+    .argument('<dir>', "the store's directory")
+    .option('--port <port>', 'for STOMP; 0 picks a free one (default: 61613)', integer(0, 65_535))
+    .option('--host <address>', 'any but a loopback one needs users (default: 127.0.0.1)')
+    .option('--config <file>', "JSON with users, TLS, limits and the store's options; flags win over it")
+    .option('--http <port>', 'also serve /metrics, /healthz and the console', integer(0, 65_535))
+    .option('--http-admin', 'without users: let the console purge and redrive')
+    .option('--http-host <name>', 'a DNS name of the console; repeatable', (name, all: string[]) => [...all, name], []);
+  addWriteOptions(addStoreOptions(command)).action(run);
+}
+
+async function run(directory: string, flags: Flags): Promise<void> {
+  const { store, http, ...given }: ServeConfig = flags.config === undefined ? {} : await readConfig(flags.config);
+  const options = { ...given, host: flags.host ?? given.host ?? '127.0.0.1', port: flags.port ?? given.port };
+  const httpPort = flags.http ?? http;
+  checkInteger('http', httpPort, 0, 65_535);
+  if (flags.httpAdmin && (httpPort === undefined || options.users !== undefined)) {
+    throw new UsageError('--http-admin goes with --http, and only without users, whose rights decide otherwise.');
+  }
+  const [{ serve }, { resolveOptions }] = await Promise.all([
+    import('../stomp/server/index.js'),
+    import('../stomp/server/options.js'),
+  ]);
+  // Wrong options must not leave a new store behind, nor wait for a long recovery.
+  await resolveOptions(options, 0);
+
+  const { host, tls } = options;
+  const at = `://${isIPv6(host) ? `[${host}]` : host}:`;
+  const use = async (connection: Connection, signal: AbortSignal): Promise<void> => {
+    const failed = once(connection, 'error').then(([error]) => Promise.reject(error));
+    const ended = Promise.race([failed, signal.aborted || once(signal, 'abort')]);
+    ended.catch(() => undefined);
+    await using server = await serve(connection, options);
+    const settings = { host, tls, port: httpPort, admin: flags.httpAdmin, allowedHosts: flags.httpHost };
+    const web = httpPort === undefined ? undefined : await startConsole(connection, settings, options.users);
+    try {
+      const stomp = `Listening on ${tls ? 'stomp+ssl' : 'stomp'}${at}${server.port} and ${tls ? 'wss' : 'ws'}${at}${server.port}\n`;
+      await write(web === undefined ? stomp : `${stomp}Console on ${tls ? 'https' : 'http'}${at}${web.port}\n`);
+      await ended;
+    } finally {
+      await web?.close();
+    }
+  };
+  await withStore(directory, flags, use, { ...store, create: true, share: true });
+}
+
+async function startConsole(
+  connection: Connection,
+  options: ServeConsoleOptions,
+  list: readonly User[] | undefined,
+): Promise<{ port: number; close(): Promise<void> }> {
+  const [{ serveConsole }, { Users }] = await Promise.all([
+    import('../console/index.js'),
+    import('../stomp/server/users.js'),
+  ]);
+  if (list === undefined) return serveConsole(connection, options);
+  const users = new Users(list);
+  return serveConsole(connection, {
+    ...options,
+    async authenticate(name, password) {
+      const rights = await users.authenticate(name, password);
+      return rights && { admin: rights.isAdmin, mayRead: (destination) => rights.has('read', destination) };
+    },
+  });
+}

@@ -1,0 +1,73 @@
+import { readFile } from 'node:fs/promises';
+import { type Socket, connect, isIP } from 'node:net';
+import { connect as connectTls } from 'node:tls';
+import { checkInteger, checkOptions } from '../../model/checks.js';
+import { SpoolError, describeThrown } from '../../model/errors.js';
+import type { ConnectOptions } from '../../model/options.js';
+import type { Provider } from '../../model/provider.js';
+import { DEFAULT_PORT } from '../wire.js';
+import { ReconnectingProvider } from './reconnecting-provider.js';
+import { type Caller, type Leg, RemoteProvider } from './remote-provider.js';
+
+const PARAMETERS = new Set(['ca', 'heartbeat', 'timeout']);
+const DEFAULT_HEARTBEAT_MS = 10_000;
+const DEFAULT_TIMEOUT_MS = 10_000;
+const MAX_RETRY_MS = 1000;
+
+/** Connects to the spoolmq broker at a stomp:// or stomp+ssl:// URL. */
+export async function openStomp(url: URL, options: ConnectOptions): Promise<Provider> {
+  const parameters = Object.fromEntries(url.searchParams);
+  checkOptions('the URL', parameters, PARAMETERS);
+  const heartbeat = readMilliseconds(parameters, 'heartbeat', 0) ?? DEFAULT_HEARTBEAT_MS;
+  const timeout = readMilliseconds(parameters, 'timeout', 1) ?? DEFAULT_TIMEOUT_MS;
+  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const port = Number(url.port || DEFAULT_PORT);
+  if (host === '' || url.pathname.length > 1) throw badUrl('It must be of the form stomp://user:password@host:port');
+  const name = `${url.protocol}//${url.hostname}:${port}`;
+  const headers = { host, 'heart-beat': `${heartbeat},${heartbeat}`, ...credentialsOf(url) };
+  const openSocket = await socketOpener(url.protocol === 'stomp+ssl:', host, port, parameters.ca);
+  const dial = (caller: Caller): Promise<Leg> =>
+    RemoteProvider.open({ socket: openSocket().setNoDelay(), name, headers, timeout }, caller);
+
+  const dialer = { dial, patience: timeout, maxRetryMs: MAX_RETRY_MS, locate: (directory: string) => directory };
+  const provider = await ReconnectingProvider.open(dialer, { clientId: options.clientId });
+  const { policy, policies, maxBytes, segmentBytes, fsync } = options;
+  try {
+    if ((policy ?? policies ?? maxBytes ?? segmentBytes ?? fsync) !== undefined)
+      await provider.configure(options, fsync);
+  } catch (error) {
+    await provider.close();
+    throw error;
+  }
+  return provider;
+}
+
+async function socketOpener(isTls: boolean, host: string, port: number, caFile?: string): Promise<() => Socket> {
+  if (!isTls && caFile !== undefined) throw badUrl('Only stomp+ssl:// takes a ca');
+  if (!isTls) return () => connect({ host, port });
+  const unreadable = (error: unknown): never => {
+    throw badUrl(`Its ca is unreadable: ${describeThrown(error)}`);
+  };
+  const ca = caFile === undefined ? undefined : await readFile(caFile).catch(unreadable);
+  return () => connectTls({ host, port, ca, servername: isIP(host) ? undefined : host });
+}
+
+function credentialsOf({ username, password }: URL): { login?: string; passcode?: string } {
+  if (username === '') return {};
+  try {
+    return { login: decodeURIComponent(username), passcode: decodeURIComponent(password) };
+  } catch {
+    throw badUrl('Write a % in its user or password as %25');
+  }
+}
+
+function readMilliseconds(parameters: Record<string, string>, name: string, min: number): number | undefined {
+  const text = parameters[name] as string | undefined;
+  const value = text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
+  checkInteger(`The URL's ${name}`, value, min, 2 ** 31 - 1);
+  return value as number | undefined;
+}
+
+function badUrl(advice: string): SpoolError {
+  return new SpoolError('INVALID_ARGUMENT', `The broker's URL cannot be used. ${advice}.`);
+}

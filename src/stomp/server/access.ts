@@ -1,0 +1,43 @@
+import { checkConsumerOptions } from '../../client/arguments.js';
+import { checkName } from '../../model/checks.js';
+import { tooLarge } from '../../model/codec.js';
+import { type Destination, topic } from '../../model/destination.js';
+import type { Envelope } from '../../model/envelope.js';
+import type { ConsumerOptions } from '../../model/options.js';
+import type { Delivery } from '../../model/provider.js';
+import type { Client } from './dialect.js';
+import { OVERHEAD_BYTES } from './limits.js';
+
+// What both dialects must check before they turn to the provider.
+
+const TEMPORARY_QUEUE = /^\$temp\.[0-9a-f]{32}$/;
+
+/** It needs no right: only those who were told its name can send to one, and only its maker can consume it. */
+export function isTemporary({ kind, name }: Destination): boolean {
+  return kind === 'queue' && TEMPORARY_QUEUE.test(name);
+}
+
+export function checkSend({ peer, rights }: Client, envelope: Envelope): void {
+  const { maxMessageBytes } = peer.hub.settings;
+  if (!isTemporary(envelope.destination)) rights.check('write', envelope.destination);
+  if (envelope.bytes > maxMessageBytes) throw tooLarge(`A message of ${envelope.bytes} bytes`, maxMessageBytes);
+}
+
+export function checkSubscribe({ rights }: Client, from: Destination, options: ConsumerOptions): void {
+  checkConsumerOptions(from, options);
+  if (!isTemporary(from)) rights.check('read', from);
+}
+
+/** Deletes a durable subscription. That takes the right to read its topic, which only the stats can tell. */
+export async function unsubscribe({ provider, rights, clientId }: Client, name: unknown): Promise<void> {
+  checkName('A subscription name', name);
+  for (const row of rights.readsAll ? [] : (await provider.stats()).subscriptions) {
+    if (row.name === name && row.clientId === clientId) rights.check('read', topic(row.topic));
+  }
+  await provider.unsubscribe(name);
+}
+
+/** What it counts towards `heldBytes`. */
+export function weightOf({ envelope }: Delivery): number {
+  return envelope.bytes + OVERHEAD_BYTES;
+}

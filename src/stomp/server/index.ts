@@ -1,0 +1,35 @@
+import { ClientConnection } from '../../client/connection.js';
+import type { Connection } from '../../client/types.js';
+import { Hub } from './hub.js';
+import { Listener } from './listener.js';
+import { type ServeOptions, resolveOptions } from './options.js';
+
+export type { Limits } from './limits.js';
+export type { ServeOptions } from './options.js';
+export { hashPassword } from './passwords.js';
+export type { Grant } from './rights.js';
+export type { User } from './users.js';
+
+export interface Server extends AsyncDisposable {
+  readonly port: number;
+  /** Stops delivering, gives clients a while to acknowledge, answers all that they have begun, and hangs up. */
+  close(): Promise<void>;
+}
+
+/** Serves the store of `connection` over STOMP. The store stays open until both of them are closed. */
+export async function serve(connection: Connection, options: ServeOptions = {}): Promise<Server> {
+  const link = ClientConnection.linkOf(connection);
+  const settings = await resolveOptions(options, link.composer.maxBytes);
+  const hub = new Hub(await link.provider.sibling({}), settings, () => queueMicrotask(() => listener.close()));
+  const listener = new Listener(hub, settings);
+  const close = (): Promise<void> => {
+    listener.close();
+    return hub.close();
+  };
+  try {
+    return { port: await listener.listen(), close, [Symbol.asyncDispose]: close };
+  } catch (error) {
+    await hub.close();
+    throw error;
+  }
+}

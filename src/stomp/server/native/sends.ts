@@ -1,0 +1,58 @@
+import { applyOptions, checkTransactionBytes } from '../../../client/composer.js';
+import { checkInteger, invalid } from '../../../model/checks.js';
+import { pack, unpack } from '../../../model/codec.js';
+import { toDestination } from '../../../model/destination.js';
+import { BodyKind, type Envelope, type Headers } from '../../../model/envelope.js';
+import { MESSAGE_OVERHEAD_BYTES } from '../../../model/provider.js';
+import { type WireSend, fromWireEnvelope } from '../../wire.js';
+import { checkSend } from '../access.js';
+import type { Client } from '../dialect.js';
+import { addHeaderText } from '../plain/inbound.js';
+
+const MAX_48_BITS = 2 ** 48 - 1;
+
+/** Makes envelopes of what came over the wire. The store takes them on trust, so nothing is left unchecked. */
+export function readSends(client: Client, wire: unknown): Envelope[] {
+  if (!Array.isArray(wire)) throw invalid('The sends', 'a list', wire);
+  let bytes = 0;
+  return wire.map((send) => {
+    const envelope = readSend(client, send as WireSend);
+    checkSend(client, envelope);
+    checkTransactionBytes((bytes += envelope.bytes + MESSAGE_OVERHEAD_BYTES));
+    return envelope;
+  });
+}
+
+function readSend({ provider }: Client, [wire, dedupId]: WireSend): Envelope {
+  const envelope = fromWireEnvelope(wire, provider.idPrefix);
+  const { bodyKind, payload, priority, persistent, expiration, due } = envelope;
+  envelope.destination = toDestination(envelope.destination);
+  checkInteger('The serial of an id', envelope.serial ?? null, 0, MAX_48_BITS);
+  checkInteger('A timestamp', envelope.timestamp ?? null, 0, MAX_48_BITS);
+  checkInteger('priority', priority ?? null, 0, 9);
+  if (typeof persistent !== 'boolean') throw invalid('persistent', 'a boolean', persistent);
+  for (const time of [expiration, due]) {
+    if (typeof time !== 'number' || !(time >= 0 && time <= MAX_48_BITS)) throw invalid('A time', 'in range', time);
+  }
+  const isBinary = bodyKind === BodyKind.bytes || bodyKind === BodyKind.data;
+  if (isBinary ? !(payload instanceof Uint8Array) : bodyKind !== BodyKind.text || typeof payload !== 'string') {
+    throw invalid('A body', 'of the kind that it claims', bodyKind);
+  }
+  // Data that no consumer could decode would otherwise be stored.
+  if (bodyKind === BodyKind.data) envelope.payload = pack(unpack(payload as Uint8Array), 'body', 2 * payload.length);
+  if (envelope.packedHeaders !== undefined || dedupId !== null) readHeaders(envelope, dedupId ?? undefined);
+  return envelope;
+}
+
+/** Builds them anew, which leaves out those that only the broker may set. */
+function readHeaders(envelope: Envelope, dedupId: string | undefined): void {
+  const { packedHeaders } = envelope;
+  const { p, u, t, c, r, g, b } = (packedHeaders === undefined ? {} : unpack(packedHeaders)) as Headers;
+  envelope.packedHeaders = undefined;
+  const properties = u ? undefined : p;
+  applyOptions(envelope, { properties, type: t, correlationId: c, replyTo: r, group: g, origin: b, dedupId });
+  if (!u) return;
+  const entries = Object.entries(p ?? {});
+  if (!entries.every(([, value]) => typeof value === 'string')) throw invalid('Header text', 'strings', p);
+  addHeaderText(envelope, entries as [string, string][]);
+}

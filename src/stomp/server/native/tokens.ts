@@ -1,0 +1,43 @@
+import { invalid } from '../../../model/checks.js';
+import { SpoolError } from '../../../model/errors.js';
+import type { Delivery } from '../../../model/provider.js';
+import { weightOf } from '../access.js';
+
+/** The deliveries that a client holds, by the numbers that it knows them by. */
+export class Tokens {
+  bytes: number = 0;
+  readonly #held: Map<number, Delivery> = new Map();
+  #last: number = 0;
+
+  add(delivery: Delivery): number {
+    this.#put(++this.#last, delivery);
+    return this.#last;
+  }
+
+  /** Takes all of them or, if one is unknown or repeated, none. `undo` puts them back. */
+  take(tokens: unknown): { deliveries: Delivery[]; undo: () => void } {
+    if (!Array.isArray(tokens)) throw invalid('The deliveries', 'a list', tokens);
+    const deliveries: Delivery[] = [];
+    const undo = (): void => deliveries.forEach((delivery, i) => this.#put(tokens[i] as number, delivery));
+    for (const token of tokens as number[]) {
+      const delivery = this.#held.get(token);
+      if (delivery === undefined) {
+        undo();
+        throw new SpoolError('ROLLED_BACK', 'A message that this connection does not hold cannot be settled by it.');
+      }
+      this.#held.delete(token);
+      this.bytes -= weightOf(delivery);
+      deliveries.push(delivery);
+    }
+    return { deliveries, undo };
+  }
+
+  takeAll(): Delivery[] {
+    return this.take([...this.#held.keys()]).deliveries;
+  }
+
+  #put(token: number, delivery: Delivery): void {
+    this.#held.set(token, delivery);
+    this.bytes += weightOf(delivery);
+  }
+}

@@ -1,0 +1,54 @@
+import { type Destination, toDestination } from '../../../model/destination.js';
+import { isTemporary } from '../access.js';
+import { type Client, unsupported } from '../dialect.js';
+import { checkRoom } from '../limits.js';
+
+const TEMPORARY = '/temp-queue/';
+const REMOTE_TEMPORARY = '/remote-temp-queue/';
+const ADDRESS = /^\/(queue|topic|remote-temp-queue)\/(.*)$/s;
+const COMPOSITE = /,\s*\/(queue|topic|(remote-)?temp-(queue|topic))\//;
+const VIRTUAL = /^(\/topic\/|\/queue\/Consumer\.[^.]+\.)VirtualTopic\./;
+
+/** Translates between destinations and one client's addresses for them, such as `/queue/orders`. */
+export class Addresses {
+  readonly #client: Client;
+  readonly #temporaries: Map<string, Destination> = new Map();
+  /** The addresses of those, by their real names. */
+  readonly #aliases: Map<string, string> = new Map();
+  #last: readonly [string, Destination] | undefined = undefined;
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  /** Whether it is that of a temporary queue which `create` has yet to make. */
+  isNew(address: string | undefined): address is string {
+    return address !== undefined && address.startsWith(TEMPORARY) && !this.#temporaries.has(address);
+  }
+
+  async create(address: string): Promise<void> {
+    const { peer, provider } = this.#client;
+    checkRoom('temporary queues', this.#temporaries.size, peer.hub.settings.limits.subscriptions);
+    const created = await provider.createTemporaryQueue();
+    this.#temporaries.set(address, created);
+    this.#aliases.set(created.name, address);
+  }
+
+  parse(address: string): Destination {
+    if (this.#last?.[0] !== address) this.#last = [address, this.#temporaries.get(address) ?? parseAddress(address)];
+    return this.#last[1];
+  }
+
+  format(destination: Destination): string {
+    const { kind, name } = destination;
+    return isTemporary(destination) ? (this.#aliases.get(name) ?? REMOTE_TEMPORARY + name) : `/${kind}/${name}`;
+  }
+}
+
+function parseAddress(address: string): Destination {
+  if (/^\/(remote-)?temp-topic\//.test(address)) throw unsupported('temporary topics. Use a /temp-queue/');
+  if (COMPOSITE.test(address)) throw unsupported('composite destinations. Send to each in one transaction');
+  if (VIRTUAL.test(address)) throw unsupported('virtual topics. Use a durable subscription');
+  const [, prefix, name] = ADDRESS.exec(address) ?? [address, 'queue', address];
+  return toDestination({ kind: prefix === 'topic' ? 'topic' : 'queue', name });
+}

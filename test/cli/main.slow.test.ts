@@ -10,11 +10,15 @@ test("--version is the package's", async () => {
   expect(await ok(['--version'])).toBe(`${version}\n`);
 });
 
-test('the manual names every command that --help lists', async () => {
+test('the manual names every command and flag that --help lists', async () => {
   const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8');
-  const listed = (await ok(['--help'])).split('Commands:')[1].match(/(?<=^ {2})(?!help)[a-z]+/gm)!;
-  expect(listed).toEqual(expect.arrayContaining(['send', 'receive', 'stats', 'verify', 'dump', 'bench']));
-  for (const name of listed) expect(manual).toContain(`\`${name} `);
+  const commands = (await ok(['--help'])).split('Commands:')[1].match(/(?<=^ {2})(?!help)[a-z]+/gm)!;
+  expect(commands).toEqual(expect.arrayContaining(['send', 'receive', 'stats', 'verify', 'dump', 'bench']));
+  const helps = await Promise.all(commands.map((command) => ok([command, '--help'])));
+  const flags = new Set(helps.join('').match(/(?<=^ {2})--[a-z-]+/gm));
+  expect(flags).toContain('--lock-timeout');
+  expect(commands.filter((command) => !manual.includes(`\`${command} `))).toEqual([]);
+  expect([...flags].filter((flag) => !new RegExp(`${flag}[ \`]`).test(manual))).toEqual([]);
 });
 
 test.each([

@@ -1,0 +1,92 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { useSnapshot } from './hooks.js';
+import { BacklogPage } from './pages/backlog.js';
+import { DeadLettersPage, QueuesPage, SubscriptionsPage } from './pages/lists.js';
+import { MessagePage } from './pages/message.js';
+import { OverviewPage } from './pages/overview.js';
+import { StorePage } from './pages/store.js';
+import { useActions } from './parts/actions.js';
+import { Finding } from './parts/basics.js';
+import { formatCount } from './format.js';
+import { linkTo, useRoute } from './route.js';
+import type { Snapshot } from './snapshot.js';
+import type { View } from './view.js';
+
+const PAGES = new Map<string, (view: View) => VNode>([
+  ['queues', QueuesPage],
+  ['subscriptions', SubscriptionsPage],
+  ['dead-letters', DeadLettersPage],
+  ['store', StorePage],
+  ['backlog', BacklogPage],
+  ['message', MessagePage],
+]);
+
+export function App(): VNode {
+  const route = useRoute();
+  const [revision, setRevision] = useState(0);
+  const refresh = (): void => setRevision((count) => count + 1);
+  const { value: snapshot, error } = useSnapshot(revision);
+  const { act, surface } = useActions(refresh);
+  const main = useRef<HTMLElement>(null);
+  const shown = ['name', 'subscription', 'clientId', 'offset'].map((name) => route.query.get(name)).join() + route.page;
+  const last = useRef(shown);
+  // As after a real page load, the keyboard and a screen reader begin at the new content.
+  useEffect(() => {
+    if (last.current === shown) return;
+    last.current = shown;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [shown]);
+  const Page = PAGES.get(route.page) ?? OverviewPage;
+  return (
+    <>
+      <Header snapshot={snapshot} page={route.page} isLive={error === undefined} />
+      <main ref={main} tabIndex={-1}>
+        {error !== undefined && (
+          <ul class="card findings outage" role="alert">
+            <Finding
+              diagnosis={{
+                level: 'bad',
+                label: 'No answer',
+                cause: error,
+                remedy: snapshot && 'What follows is from before.',
+              }}
+              subject="The store does not answer"
+            />
+          </ul>
+        )}
+        <div class={error === undefined ? 'page' : 'page stale'}>
+          {snapshot && <Page key={shown} {...{ snapshot, route, revision, refresh, act }} />}
+        </div>
+      </main>
+      {surface}
+    </>
+  );
+}
+
+function Header({ snapshot, page, isLive }: { snapshot?: Snapshot; page: string; isLive: boolean }): VNode {
+  const tabs: [string, string, number?][] = [
+    ['', 'Overview'],
+    ['queues', 'Queues', snapshot?.stats.queues.length],
+    ['subscriptions', 'Subscriptions', snapshot?.stats.subscriptions.length],
+    ['dead-letters', 'Dead letters', snapshot?.total.dead],
+    ['store', 'Store'],
+  ];
+  return (
+    <header>
+      <div>
+        <span class="brand">spoolmq</span>
+        <nav aria-label="Pages">
+          {tabs.map(([target, name, count = 0]) => (
+            <a href={linkTo(target)} aria-current={target === page ? 'page' : undefined}>
+              {name} {count > 0 && <span class="count">{formatCount(count)}</span>}
+            </a>
+          ))}
+        </nav>
+        {snapshot && <span class="muted">{snapshot.isAdmin ? 'Admin' : 'Read-only'}</span>}
+        <span class={`pill ${isLive ? 'good' : 'bad'}`}>{isLive ? 'Live' : 'Offline'}</span>
+      </div>
+    </header>
+  );
+}

@@ -1,0 +1,20 @@
+import { CONSOLE_HEADER, type Failure } from '../wire.js';
+
+export type Query = Record<string, string | number | undefined>;
+
+export function encode(query: Query): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  return new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
+}
+
+/** Rejects with an error whose message is fit to show. */
+export async function ask<Answer>(endpoint: string, query: Query = {}, method: string = 'GET'): Promise<Answer> {
+  const url = `${location.origin}${location.pathname.replace(/\/$/, '')}/api/${endpoint}?${encode(query)}`;
+  const response = await fetch(url, { method, headers: { [CONSOLE_HEADER]: '1' } }).catch((cause: unknown) => {
+    throw new Error('The server cannot be reached. Its process may have ended.', { cause });
+  });
+  if (response.ok) return (await response.json()) as Answer;
+  // A proxy's or Node's own refusal is not JSON.
+  const failure = (await response.json().catch(() => undefined)) as Failure | undefined;
+  throw new Error(failure?.message ?? `The server answered ${response.status} ${response.statusText}.`);
+}

@@ -1,0 +1,56 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { Overview } from '../wire.js';
+import { type Query, ask, encode } from './client.js';
+import { type Snapshot, takeSnapshot } from './snapshot.js';
+
+const MIN_PAUSE_MS = 1000;
+const MAX_PAUSE_MS = 10_000;
+/** The pause is this many times as long as a look took, so that a large store is not kept busy with being watched. */
+const PAUSE_FACTOR = 8;
+
+/** The last answer, and why there is no newer one. */
+export interface Loaded<Value> {
+  readonly value?: Value;
+  readonly error?: string;
+}
+
+/** Looks at the store again and again while the page can be seen, and at once when `revision` changes. */
+export function useSnapshot(revision: number): Loaded<Snapshot> {
+  const [loaded, setLoaded] = useState<Loaded<Snapshot>>({});
+  useEffect(() => {
+    let timer: number | undefined;
+    let isCurrent = true;
+    const look = async (): Promise<void> => {
+      const start = performance.now();
+      try {
+        const overview = document.hidden ? undefined : await ask<Overview>('overview');
+        if (isCurrent && overview) setLoaded(({ value }) => ({ value: takeSnapshot(overview, value) }));
+      } catch (error) {
+        if (isCurrent) setLoaded(({ value }) => ({ value, error: (error as Error).message }));
+      }
+      const pause = Math.min(Math.max(PAUSE_FACTOR * (performance.now() - start), MIN_PAUSE_MS), MAX_PAUSE_MS);
+      if (isCurrent) timer = setTimeout(() => void look(), pause);
+    };
+    void look();
+    return () => {
+      isCurrent = false;
+      clearTimeout(timer);
+    };
+  }, [revision]);
+  return loaded;
+}
+
+/** Asks once, and again when the query or `revision` changes. Meanwhile it has neither a value nor an error. */
+export function useAnswer<Value>(endpoint: string, query: Query, revision: number): Loaded<Value> {
+  const question = `${endpoint}?${encode(query)}`;
+  const [answer, setAnswer] = useState<Loaded<Value> & { question?: string }>({});
+  useEffect(() => {
+    let isCurrent = true;
+    ask<Value>(endpoint, query).then(
+      (value) => isCurrent && setAnswer({ question, value }),
+      (error: Error) => isCurrent && setAnswer({ question, error: error.message }),
+    );
+    return () => void (isCurrent = false);
+  }, [question, revision]);
+  return answer.question === question ? answer : {};
+}

@@ -1,0 +1,103 @@
+import type { VNode } from 'preact';
+import { formatAge, formatCount, plural } from '../format.js';
+import { ActionButton } from '../parts/actions.js';
+import { Card, Empty, Finding, Heading, Tiles } from '../parts/basics.js';
+import { Browser } from '../parts/browser.js';
+import { TrafficCharts } from '../parts/chart.js';
+import { ReasonsCard } from '../parts/reasons.js';
+import { linkTo, placeOf } from '../route.js';
+import { type Backlog, keyOf, titleOf } from '../snapshot.js';
+import type { View } from '../view.js';
+
+const COUNTERS = [
+  ['enqueued', 'stored'],
+  ['acknowledged', 'acknowledged'],
+  ['deadLettered', 'dead-lettered'],
+  ['expired', 'expired'],
+  ['dropped', 'dropped'],
+  ['purged', 'purged'],
+] as const;
+
+export function BacklogPage(view: View): VNode {
+  const { snapshot } = view;
+  const place = placeOf(view.route);
+  const key = keyOf(place);
+  const backlog = snapshot.backlogs.find((candidate) => candidate.key === key);
+  const kind = place.subscription === undefined ? 'Queues' : 'Subscriptions';
+  const heading = (
+    <Heading title={titleOf(place)} above={<a href={linkTo(kind.toLowerCase())}>{kind}</a>}>
+      {backlog && backlog.counts.depth > 0 && <Buttons view={view} backlog={backlog} />}
+    </Heading>
+  );
+  if (backlog === undefined) {
+    return (
+      <>
+        {heading}
+        <div class="card">
+          <Empty>The store has nothing of this name.</Empty>
+        </div>
+      </>
+    );
+  }
+  const { counts, diagnosis } = backlog;
+  const age = (value: number | undefined): string | undefined => (value === undefined ? undefined : formatAge(value));
+  const dead = counts.dead > 0 && linkTo('backlog', { name: counts.deadLetterQueue });
+  const lifetime = COUNTERS.filter(([field]) => counts[field] > 0).map(
+    ([field, name]) => `${formatCount(counts[field])} ${name}`,
+  );
+  return (
+    <>
+      {heading}
+      <ul class="card findings" aria-label="State">
+        <Finding diagnosis={diagnosis} />
+      </ul>
+      <Tiles
+        tiles={[
+          { name: 'Ready', value: counts.ready },
+          { name: 'In flight', value: counts.inFlight },
+          { name: 'Delayed', value: counts.delayed },
+          { name: 'Dead', value: counts.dead, level: counts.dead > 0 && 'warn', link: dead },
+          { name: 'Consumers', value: counts.consumers },
+          { name: 'Oldest', value: age(counts.oldestAge) },
+          { name: 'Lag', value: age(counts.lag) },
+        ]}
+      />
+      {!counts.holdsDeadLetters && <TrafficCharts snapshot={snapshot} of={key} />}
+      {counts.holdsDeadLetters && snapshot.canBrowse && <ReasonsCard view={view} place={place} title="Reasons" />}
+      {snapshot.canBrowse ? (
+        <Browser view={view} place={place} />
+      ) : (
+        <Card title="Messages">
+          <Empty>This broker cannot show messages without taking them.</Empty>
+        </Card>
+      )}
+      {lifetime.length > 0 && <p class="muted">Over the life of the store: {lifetime.join(', ')}.</p>}
+    </>
+  );
+}
+
+/** They act on what the selector picks, if one has been searched for. */
+function Buttons({ view, backlog: { place, title, counts } }: { view: View; backlog: Backlog }): VNode {
+  const selector = view.route.query.get('selector') ?? '';
+  const query = { ...place, selector };
+  const extent = selector === '' ? 'all' : 'matching';
+  const which =
+    selector === ''
+      ? `Every message, ${formatCount(counts.depth)} just now,`
+      : `Every message that matches ${selector}`;
+  const held = counts.inFlight > 0 ? ` What is in flight stays: ${plural(counts.inFlight, 'message')}.` : '';
+  const purge = { title: `Purge ${title}?`, text: `${which} is deleted for good.${held}`, verb: 'Purge' };
+  const redrive = { title: `Redrive ${title}?`, text: `${which} goes back to where it failed.`, verb: 'Redrive' };
+  return (
+    <div class="buttons">
+      {counts.holdsDeadLetters && (
+        <ActionButton view={view} action={{ endpoint: 'redrive', query, question: redrive }}>
+          {`Redrive ${extent}…`}
+        </ActionButton>
+      )}
+      <ActionButton view={view} action={{ endpoint: 'purge', query, question: purge }}>
+        {`Purge ${extent}…`}
+      </ActionButton>
+    </div>
+  );
+}

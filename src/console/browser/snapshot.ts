@@ -1,0 +1,96 @@
+import { type BacklogStats, EMPTY_BACKLOG, type QueueStats } from '../../model/stats.js';
+import type { Overview, Place } from '../wire.js';
+import { type Diagnosis, LEVELS, circumstancesOf, diagnose } from './diagnosis.js';
+import { History, type Movement, type Point, WINDOW_MS } from './history.js';
+
+/** A queue, or a subscription to one topic. */
+export interface Backlog {
+  readonly key: string;
+  readonly place: Place;
+  readonly title: string;
+  readonly counts: QueueStats;
+  readonly movement: Movement | undefined;
+  readonly diagnosis: Diagnosis;
+}
+
+/** All that the pages show, at one moment. */
+export interface Snapshot extends Overview {
+  /** Those in the gravest state first, and then by name. */
+  readonly backlogs: readonly Backlog[];
+  /** Leaves out dead-letter queues, whose messages are its `dead`. */
+  readonly total: BacklogStats;
+  readonly history: History;
+  readonly syncTimes: readonly Point[];
+}
+
+/** The history's key for `total`. */
+export const TOTAL = '';
+
+const SUMMED = [
+  'depth',
+  'ready',
+  'inFlight',
+  'delayed',
+  'consumers',
+  'enqueued',
+  'acknowledged',
+  'deadLettered',
+] as const;
+export const byName = new Intl.Collator('en', { numeric: true }).compare;
+
+export function keyOf({ name, subscription, clientId }: Place): string {
+  return JSON.stringify([name, subscription, clientId]);
+}
+
+export function titleOf({ name, subscription, clientId }: Place): string {
+  if (subscription === undefined) return name;
+  return `${subscription} on ${name}${clientId === undefined ? '' : ` (${clientId})`}`;
+}
+
+export function takeSnapshot(overview: Overview, before: Snapshot | undefined): Snapshot {
+  const { stats, time, storeId } = overview;
+  const previous = before?.storeId === storeId && before.time < time ? before : undefined;
+  const history = previous?.history ?? new History();
+  const rows = [
+    ...stats.queues.map((counts) => ({ counts, place: { name: counts.name } })),
+    ...stats.subscriptions.map((counts) => ({
+      counts,
+      place: { name: counts.topic, subscription: counts.name, clientId: counts.clientId },
+    })),
+  ].map(({ counts, place }) => ({ counts: counts as QueueStats, place, key: keyOf(place) }));
+  const total = sum(rows.map(({ counts }) => counts));
+  // Temporary queues come and go, and each would keep its column.
+  const lasting = rows.filter(({ counts }) => !counts.temporary);
+  history.add(time, [[TOTAL, total], ...lasting.map(({ key, counts }) => [key, counts] as const)]);
+
+  const circumstances = circumstancesOf(stats);
+  const backlogs = rows.map((row): Backlog => {
+    const movement = history.movement(row.key);
+    return { ...row, title: titleOf(row.place), movement, diagnosis: diagnose(row.counts, movement, circumstances) };
+  });
+  backlogs.sort((a, b) => rankOf(a) - rankOf(b) || byName(a.title, b.title));
+  return { ...overview, backlogs, total, history, syncTimes: extendSyncTimes(overview, previous) };
+}
+
+export function rankOf({ diagnosis }: Backlog): number {
+  return LEVELS.indexOf(diagnosis.level);
+}
+
+function sum(rows: readonly QueueStats[]): BacklogStats {
+  const total = { ...EMPTY_BACKLOG };
+  const graves = new Set(rows.map(({ deadLetterQueue }) => deadLetterQueue));
+  for (const row of rows) {
+    if (row.holdsDeadLetters) total.dead += row.depth;
+    // One that has just been emptied would bring its counters in at a stroke.
+    else if (row.depth > 0 || !graves.has(row.name)) for (const field of SUMMED) total[field] += row[field];
+  }
+  return total;
+}
+
+/** Adds the mean of the syncs since the last look, if there were any. */
+function extendSyncTimes({ stats: { syncs }, time }: Overview, previous: Snapshot | undefined): Point[] {
+  const points = previous?.syncTimes.filter(([then]) => then >= time - WINDOW_MS) ?? [];
+  const before = previous?.stats.syncs;
+  if (syncs === undefined || before === undefined || syncs.count <= before.count) return points;
+  return [...points, [time, (syncs.totalTime - before.totalTime) / (syncs.count - before.count)]];
+}

@@ -58,6 +58,8 @@ export class Journal {
   pendingBytes: number = 0;
   /** Differs between transactions that are bound for different segments. */
   segmentSerial: number = 1;
+  /** How many batches have begun. */
+  batchCount: number = 0;
   failure: SpoolError | undefined = undefined;
   readonly recent: RecentBatches = new RecentBatches();
 
@@ -138,13 +140,16 @@ export class Journal {
     });
   }
 
-  /** Runs upkeep that uses the disk. A sync may have to wait behind it, so meanwhile none blocks the event loop. */
-  async contend<T>(work: () => Promise<T>): Promise<T> {
-    this.#pace.rivals++;
+  /**
+   * Runs upkeep that uses the disk. A sync may have to wait behind it, so meanwhile none blocks the event loop.
+   * With `rivals` -1, it runs a pause within such work.
+   */
+  async contend<T>(work: () => Promise<T>, rivals: 1 | -1 = 1): Promise<T> {
+    this.#pace.rivals += rivals;
     try {
       return await work();
     } finally {
-      this.#pace.rivals--;
+      this.#pace.rivals -= rivals;
     }
   }
 
@@ -185,6 +190,7 @@ export class Journal {
     const size = FIRST_BUFFER_BYTES + (previous !== undefined && previous.length >= BATCH_BYTES ? BATCH_BYTES : 0);
     const batch = new Batch(this.recent.takeBuffer() ?? Buffer.allocUnsafeSlow(size));
     this.#batches.push(batch);
+    this.batchCount++;
     if (this.#projected >= this.segmentBytes) {
       batch.startsSegment = true;
       this.#projected = SEGMENT_HEADER_BYTES;

@@ -1,6 +1,6 @@
 import { type Clock, yieldTurn } from './clock.js';
 
-const SLICE_MS = 3;
+export const SLICE_MS = 3;
 
 /** Cuts long work into turns of the event loop: `if (slice.isOver()) await slice.next()`. */
 export class Slice {
@@ -18,7 +18,11 @@ export class Slice {
   }
 
   async next(): Promise<void> {
-    await yieldTurn(this.#clock);
+    await this.rest();
     this.#deadline = this.#clock.monotonic() + SLICE_MS;
+  }
+
+  protected rest(): Promise<void> {
+    return yieldTurn(this.#clock);
   }
 }

@@ -1,6 +1,7 @@
 import { SEGMENT_HEADER_BYTES } from '../journal/segment.js';
 import { hasCode } from '../model/errors.js';
-import { Slice } from '../platform/slice.js';
+import type { Slice } from '../platform/slice.js';
+import { CourteousSlice } from './courtesy.js';
 import type { IndexedSegment } from './indexed-segment.js';
 import type { Keeper, StoreParts } from './keeper.js';
 import { chooseRewrite, rewriteSegments } from './rewrite.js';
@@ -30,27 +31,32 @@ export class CompactionPass {
     this.#keeper = keeper;
     this.#urgency = urgency;
     this.#check = check;
-    this.#slice = new Slice(parts.platform.clock);
+    this.#slice = new CourteousSlice(parts);
   }
 
   async run(): Promise<void> {
     const { state, reserve } = this.#parts;
     await this.#rollIfSparse();
     const surveyed = state.segments.slice(0, -1);
-    for (const segment of surveyed) {
-      await this.#survey(segment);
-      if (segment.liveBytes === 0) this.#keeper.replace([segment], undefined);
-    }
+    await this.#dropDead(surveyed);
     await this.#settle();
-    // Segments that are sealed from here on wait for the next pass, so that this one ends.
+    // Segments that are sealed from here on are not rewritten before the next pass, so that this one ends.
     const last = surveyed.at(-1)?.segment.number ?? 0;
     while (this.#keeper.pins === 0) {
       const sources = this.#choose(state.segments.filter(({ segment }) => segment.number <= last));
       if (sources.length === 0) break;
       await this.#rewrite(sources);
+      await this.#dropDead(state.segments.slice(0, -1).filter(({ segment }) => segment.number > last));
       await this.#settle();
     }
     await reserve.restore();
+  }
+
+  async #dropDead(sealed: readonly IndexedSegment[]): Promise<void> {
+    for (const segment of sealed) {
+      await this.#survey(segment);
+      if (segment.liveBytes === 0) this.#keeper.replace([segment], undefined);
+    }
   }
 
   async #survey(segment: IndexedSegment): Promise<void> {
@@ -100,7 +106,8 @@ export class CompactionPass {
   async #rewrite(sources: readonly IndexedSegment[]): Promise<void> {
     const { platform, directory, state, reserve } = this.#parts;
     const liveBytes = sources.reduce((sum, source) => sum + source.liveBytes, 0);
-    const write = (): Promise<IndexedSegment> => rewriteSegments(platform, directory, state, sources, this.#check);
+    const write = (): Promise<IndexedSegment> =>
+      rewriteSegments(platform, directory, state, sources, this.#slice, this.#check);
     try {
       const rewrite = await (liveBytes < reserve.bytes / 2 ? reserve.lend(liveBytes, write) : write());
       // What dies during the copy waits for the next pass.

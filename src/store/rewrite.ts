@@ -4,7 +4,7 @@ import { SALT_BYTES, newSegment } from '../journal/segment.js';
 import { hasCode } from '../model/errors.js';
 import { writeFile } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
-import { Slice } from '../platform/slice.js';
+import type { Slice } from '../platform/slice.js';
 import { type IndexedSegment, checkedRecordEnd } from './indexed-segment.js';
 import type { Log } from './log.js';
 import { messageLog, messageOffset } from './message-record.js';
@@ -48,11 +48,11 @@ export async function rewriteSegments(
   directory: string,
   state: State,
   sources: readonly IndexedSegment[],
+  slice: Slice,
   check: () => void,
 ): Promise<IndexedSegment> {
   const generation = sources.reduce((highest, { segment }) => Math.max(highest, segment.generation), 0) + 1;
   const segment = newSegment(sources[0].segment.number, generation, platform.randomBytes(SALT_BYTES));
-  const slice = new Slice(platform.clock);
   let builder!: SegmentBuilder;
   await writeFile(platform.disk, join(directory, segment.name), async (file) => {
     builder = new SegmentBuilder(segment, file, state);

@@ -15,6 +15,8 @@ import { register as receive } from './receive.js';
 import { register as redrive } from './redrive.js';
 import { register as repair } from './repair.js';
 import { register as send } from './send.js';
+import { register as serve } from './serve.js';
+import { register as hashPassword } from './serve-password.js';
 import { stopSignal } from './signals.js';
 import { register as stats } from './stats.js';
 import { register as verify } from './verify.js';
@@ -38,6 +40,8 @@ const COMMANDS = [
   xa,
   bridge,
   bench,
+  serve,
+  hashPassword,
 ];
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };

@@ -52,8 +52,11 @@ async function openProvider(platform: Platform, location: Location, options: Con
     return openRabbitMq(location.amqp, options, platform.clock);
   }
   if ('url' in location) {
+    if (/^stomp(\+ssl)?:$/.test(location.url.protocol)) {
+      return (await import('../stomp/client/open.js')).openStomp(location.url, options);
+    }
     throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. Name a directory.`);
   }
-  if (options.share) throw new SpoolError('UNSUPPORTED', 'This release cannot share a store between processes.');
+  if (options.share) return (await import('./shared.js')).openShared(platform, location.directory, options);
   return openEmbedded(platform, location.directory, options);
 }

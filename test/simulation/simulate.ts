@@ -65,7 +65,7 @@ class Simulation {
     do this.#plan(0.3);
     while (!(await world.furnish()));
     for (let life = 0; life < LIVES; life++) await this.#live();
-    this.#freeDisk();
+    world.freeDisk();
     await world.drain();
     this.tally.confirmedTransactions += world.model.ledger.serial;
   }
@@ -73,7 +73,7 @@ class Simulation {
   async #live(): Promise<void> {
     const [random, world] = [this.#random, this.#world];
     world.machine.clock.block(random.pick([0, 0, 10, 1000]) * random.float());
-    if (this.#fullLives > 0 && --this.#fullLives === 0) this.#freeDisk();
+    if (this.#fullLives > 0 && --this.#fullLives === 0) world.freeDisk();
     world.isCramped = this.#fullLives > 0 || world.options.maxBytes !== undefined;
     const options = { fsync: random.pick(this.#policies), blockingSync: random.chance(0.6) };
     this.trace?.(`open ${JSON.stringify(options)}`);
@@ -148,14 +148,9 @@ class Simulation {
 
   /** Another program takes all but a few blocks, for the next few lives. */
   #fillDisk(): void {
-    const { drive } = this.#world.machine;
+    const blocks = this.#random.pick([0, 0, 1, 2, 10]);
     this.#fullLives = this.#random.between(1, 5);
-    this.#world.isCramped = true;
-    drive.capacityBlocks = drive.usedBlocks + this.#random.pick([0, 0, 1, 2, 10]);
-    this.trace?.(`disk full, with ${drive.freeBlocks} blocks free`);
-  }
-
-  #freeDisk(): void {
-    this.#world.machine.drive.capacityBlocks = 2 ** 28;
+    this.#world.fillDisk(blocks);
+    this.trace?.(`disk full, with ${blocks} blocks free`);
   }
 }

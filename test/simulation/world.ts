@@ -135,6 +135,17 @@ export class World implements Surroundings {
     else this.machine.cutPower(options);
   }
 
+  /** Another program takes all but `blocks` of the disk. */
+  fillDisk(blocks: number): void {
+    const { drive } = this.machine;
+    this.isCramped = true;
+    drive.capacityBlocks = drive.usedBlocks + blocks;
+  }
+
+  freeDisk(): void {
+    this.machine.drive.capacityBlocks = 2 ** 28;
+  }
+
   /** With the mishaps over: all that the store counts and shows can be received, and then nothing is left. */
   async drain(): Promise<void> {
     this.mishaps = undefined;

@@ -1,0 +1,54 @@
+import { posix } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { kindOfFile } from '../../src/store/directory.js';
+import { OPERATION_KINDS } from '../support/simulated/faults.js';
+import type { Fault, Operation } from '../support/simulated/index.js';
+import { FAILURES, changesDisk } from './mishaps.js';
+import { Tour } from './tour.js';
+
+const TIMEOUT = 300_000;
+let operations: Operation[];
+
+beforeAll(async () => {
+  const tour = new Tour();
+  await tour.run();
+  operations = tour.operations;
+});
+
+async function strikeEach(befalls: (operation: Operation) => boolean, fault: Fault, reopens = false): Promise<void> {
+  for (const [at, operation] of operations.entries()) {
+    if (!befalls(operation)) continue;
+    const tour = new Tour(at, fault);
+    await tour.run({ reopens }).catch((cause: unknown) => {
+      throw new Error(`After ${JSON.stringify(fault)} at call ${at}, ${JSON.stringify(operation)}: ${cause}`, { cause });
+    });
+    expect(tour.operations[at]).toEqual(operation);
+  }
+}
+
+test('the workload makes every kind of call, and writes every kind of file', () => {
+  expect(new Set(operations.map(({ kind }) => kind))).toEqual(new Set(OPERATION_KINDS));
+  const written = operations.filter(({ kind }) => kind === 'write').map(({ path }) => posix.basename(path));
+  expect(new Set(written.map(kindOfFile))).toEqual(new Set(['segment', 'index', 'draft', 'reserve', 'torn']));
+  expect(written).toContainEqual(expect.stringMatching(/-\d+\.seg$/));
+  for (const kind of ['write', 'sync', 'resize']) {
+    expect(new Set(operations.filter((other) => other.kind === kind).map(({ blocking }) => blocking)).size).toBe(2);
+  }
+});
+
+test.each<[string, Fault]>([
+  ['a power cut that keeps nothing unsynced', { crash: 'power', keep: 'none' }],
+  ['a power cut that keeps half of what is unsynced', { crash: 'power', keep: 0.5 }],
+])('%s, at each call that changes the disk', (_, fault) => strikeEach(changesDisk, fault), TIMEOUT);
+
+test(
+  'a kill at each call that changes the disk, then a recovery, then a power cut',
+  () => strikeEach(changesDisk, { crash: 'kill', applied: true }, true),
+  TIMEOUT,
+);
+
+test.each(Object.entries(FAILURES))(
+  '%s, at each call that can meet it',
+  (name, { fault, befalls }) => strikeEach(({ kind }) => befalls(kind), fault, name === 'EIO'),
+  TIMEOUT,
+);

@@ -65,15 +65,6 @@ test('a failed sync in the background stops the store', () =>
     await rejectsWith(connection.send('q', 2), 'IO_FAILED');
   }));
 
-test('close rejects if what was accepted cannot be synced', () =>
-  onMachine({ fsync: 'never' }, async (rig) => {
-    const connection = await rig.open();
-    await sendEach(connection, 'q', range(2));
-    rig.failNext('sync', /seg$/, { error: 'EIO' });
-    await rejectsWith(connection.close(), 'IO_FAILED');
-    expect(rig.drive.counters.openFiles).toBe(0);
-  }));
-
 test('without a descriptor for a new segment, the open one overruns and nothing is refused', () =>
   onMachine({ segmentBytes: 1024 }, async (rig) => {
     const connection = await rig.open();

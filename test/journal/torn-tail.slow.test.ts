@@ -8,7 +8,7 @@ import { PADDINGS, tear } from './tails.js';
 
 const KILLED = fileURLToPath(new URL('fixtures/killed.js', import.meta.url));
 const SEGMENT = '0000000001.seg';
-const AFTER_EACH_COMMIT = ['a', 'abc', 'abcd'];
+const AFTER_EACH_COMMIT = ['ab', 'abc', 'abcd'];
 
 test.each(PADDINGS)('the real tail of a killed process, cut at every byte and followed by %s', async (_, padding) => {
   const [killed, copy] = [newPath(), newPath()];

@@ -1,9 +1,8 @@
 import { posix } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { kindOfFile } from '../../src/store/directory.js';
-import { OPERATION_KINDS } from '../support/simulated/faults.js';
-import type { Fault, Operation } from '../support/simulated/index.js';
-import { FAILURES, changesDisk } from './mishaps.js';
+import { type Fault, OPERATION_KINDS, type Operation, changesDisk } from '../support/simulated/index.js';
+import { FAILURES } from './mishaps.js';
 import { Tour } from './tour.js';
 
 const TIMEOUT = 300_000;
@@ -15,11 +14,11 @@ beforeAll(async () => {
   operations = tour.operations;
 });
 
-async function strikeEach(befalls: (operation: Operation) => boolean, fault: Fault, reopens = false): Promise<void> {
+async function strikeEach(befalls: (operation: Operation) => boolean, fault: Fault): Promise<void> {
   for (const [at, operation] of operations.entries()) {
     if (!befalls(operation)) continue;
     const tour = new Tour(at, fault);
-    await tour.run({ reopens }).catch((cause: unknown) => {
+    await tour.run().catch((cause: unknown) => {
       throw new Error(`After ${JSON.stringify(fault)} at call ${at}, ${JSON.stringify(operation)}: ${cause}`, { cause });
     });
     expect(tour.operations[at]).toEqual(operation);
@@ -39,16 +38,11 @@ test('the workload makes every kind of call, and writes every kind of file', () 
 test.each<[string, Fault]>([
   ['a power cut that keeps nothing unsynced', { crash: 'power', keep: 'none' }],
   ['a power cut that keeps half of what is unsynced', { crash: 'power', keep: 0.5 }],
+  ['a kill', { crash: 'kill', applied: true }],
 ])('%s, at each call that changes the disk', (_, fault) => strikeEach(changesDisk, fault), TIMEOUT);
-
-test(
-  'a kill at each call that changes the disk, then a recovery, then a power cut',
-  () => strikeEach(changesDisk, { crash: 'kill', applied: true }, true),
-  TIMEOUT,
-);
 
 test.each(Object.entries(FAILURES))(
   '%s, at each call that can meet it',
-  (name, { fault, befalls }) => strikeEach(({ kind }) => befalls(kind), fault, name === 'EIO'),
+  (_, { fault, befalls }) => strikeEach(befalls, fault),
   TIMEOUT,
 );

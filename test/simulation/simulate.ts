@@ -1,6 +1,6 @@
 import type { ConnectOptions, FsyncPolicy } from '../../src/model/options.js';
-import { type Operation, Random } from '../support/simulated/index.js';
-import { changesDisk, randomCrash, randomFailure } from './mishaps.js';
+import { type Operation, Random, changesDisk } from '../support/simulated/index.js';
+import { randomCrash, randomFailure } from './mishaps.js';
 import { Workload } from './workload.js';
 import { DIRECTORY, World } from './world.js';
 

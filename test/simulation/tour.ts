@@ -63,17 +63,16 @@ export class Tour {
     };
   }
 
-  /** With `reopens`, the store is opened and closed once more before the last power cut. */
-  async run({ reopens = false } = {}): Promise<void> {
+  /** After the fault, the store must recover, take a message, and survive a power cut. */
+  async run(): Promise<void> {
     const world = this.#world;
-    const isFurnished = await world.furnish();
-    if (isFurnished) await this.#travel();
+    if (await world.furnish()) await this.#travel();
     world.mishaps = undefined;
     world.freeDisk();
-    if (reopens) await world.close((await world.open())!);
-    world.crash('power');
-    if (isFurnished || (await world.furnish())) await world.drain();
-    else throw new Error('The store could not be created at the second attempt.');
+    const application = await world.open();
+    await world.run(() => application!.send({ to: 'work' }));
+    world.crash('power', { keep: 'none' });
+    await world.open();
   }
 
   async #travel(): Promise<void> {

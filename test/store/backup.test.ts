@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import type { Connection } from '../../src/index.js';
-import { hasCode } from '../../src/model/errors.js';
 import { next, range } from '../support/messages.js';
 import { type Rig, drained, onMachine, sendEach, shown, texts } from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
@@ -67,7 +66,7 @@ test('a backup that the power cuts short is whole, or does not open', async () =
           expect(await shown(await rig.open({ create: false }, '/copy'), 'q')).toEqual(SENT);
           outcomes.add('whole');
         } catch (error) {
-          if (!hasCode(error, 'NOT_FOUND') && !/checkpoint-a .*the file is missing/.test(String(error))) throw error;
+          expect(String(error)).toMatch(/There is no store|is not a spoolmq store|checkpoint-a .*the file is missing/);
           outcomes.add('refused');
         }
       });

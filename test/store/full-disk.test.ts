@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { MIN_RESERVE_BYTES } from '../../src/journal/reserve.js';
-import { next, range } from '../support/messages.js';
+import { next, range, take } from '../support/messages.js';
 import { STORE, drained, onMachine, sendAll, shown, texts } from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
 import { FULL_DISK_SCENARIOS, sendUntilFull } from './full-disk.js';
@@ -69,6 +69,34 @@ describe('on a full disk', () => {
         connection = await (round % 2 === 0 ? rig.restart() : rig.reboot());
       }
       expect(await drained(connection, 'q')).toEqual(confirmed);
+    }));
+
+  test('a long backlog in one segment can be acknowledged one message at a time', () =>
+    onMachine({}, async (rig) => {
+      const connection = await rig.open();
+      await sendAll(connection, 'q', texts(15_000, 100));
+      const messages = await take(await connection.createSession('individual').createConsumer('q'), 15_000);
+      rig.fillDisk();
+      for (const message of rig.machine.random.shuffle(messages)) await message.ack();
+      expect(await shown(await rig.reboot(), 'q')).toEqual([]);
+    }));
+
+  test('the reserve is of use on a file system that frees blocks only at a sync', () =>
+    onMachine({}, async (rig) => {
+      const connection = await rig.open();
+      await connection.send('q', 'a');
+      rig.drive.hook = ({ kind, path }) => {
+        if (kind === 'sync' && path.endsWith('reserve')) rig.drive.hook = undefined;
+        return kind === 'write' ? { error: 'ENOSPC' } : undefined;
+      };
+      expect(await drained(connection, 'q')).toEqual(['a']);
+    }));
+
+  test('the reserve survives a power cut', () =>
+    onMachine({}, async (rig) => {
+      await rig.open();
+      rig.machine.cutPower({ keep: 'none' });
+      expect(rig.usedBytes).toBeGreaterThan(MIN_RESERVE_BYTES);
     }));
 
   test('a new store is refused, and can be made once there is room', () =>

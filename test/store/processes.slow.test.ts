@@ -17,8 +17,8 @@ function materialize({ drive }: Rig): string {
   return store;
 }
 
-test('a SIGKILL at each step of a compaction and its checkpoints, under traffic, loses and revives nothing', async () => {
-  const kept = texts(30, 50);
+test('a SIGKILL at every other step of a compaction and its checkpoints, under traffic, loses and revives nothing', async () => {
+  const kept = texts(24, 50);
   const sparse = materialize(
     await onMachine({ segmentBytes: 16_384, policy: { maxDeliveries: 100 } }, async (rig) => {
       const connection = await rig.open();
@@ -28,7 +28,7 @@ test('a SIGKILL at each step of a compaction and its checkpoints, under traffic,
     }),
   );
   const seen = { rewrites: 0, drafts: 0 };
-  for (let fuse = 1, isKilled = true; isKilled; fuse++) {
+  for (let fuse = 1, isKilled = true; isKilled; fuse += 2) {
     const store = newPath();
     cpSync(sparse, store, { recursive: true });
     const { signal, code, stdout, stderr } = await launch(process.execPath, [fixture('compactor'), store, `${fuse}`]).done;

@@ -65,9 +65,11 @@ describe('an index', () => {
       const session = connection.createSession('individual');
       const selector = `text = '${'x'.repeat(1024)}'`;
       await session.createConsumer(topic('t'), { subscription: 's', selector });
-      // This begins the second segment, and the close comes before compaction has deleted the first.
-      await Promise.all([connection.send('q', 'a'), connection.close()]);
-      expect(rig.files('index').map((path) => rig.drive.size(path))).toEqual([32]);
+      // Compaction would delete the first segment, so the process dies before it can, and the next close indexes it.
+      rig.failNext('create', /checkpoint/, { crash: 'kill' });
+      await rig.machine.runUntilCrash(() => connection.send('q', 'a').then(() => connection.admin.compact()));
+      await (await rig.open()).close();
+      expect(rig.drive.size(rig.files('index')[0])).toBe(32);
       expect((await recoveryOf(await rig.open())).rebuiltIndexes).toBe(0);
     }));
 });
@@ -119,11 +121,12 @@ describe('checkpoints', () => {
       await rejectsWith(rig.open(), 'CORRUPT', /0000000001\.seg.*missing/);
     }));
 
-  test.each([0, 1])('copy %i is replaced from the other when it is damaged', (copy) =>
+  test.each([
+[0, 'header'], [1, 'content']])('copy %i is replaced from the other when its %s is damaged', (copy, part) =>
     onMachine(SMALL, async (rig) => {
       await fill(rig);
       const path = rig.files('checkpoint')[copy];
-      rig.flipBit(path, rig.drive.read(path).lastIndexOf('queue') + 6);
+      rig.flipBit(path, part === 'header' ? 9 : rig.drive.read(path).lastIndexOf('queue') + 6);
       expect(await shown(await rig.open(), 'q')).toEqual(SENT);
       await rig.reboot();
       expect(rig.warnings).toEqual([expect.stringContaining(`${path} was replaced from the other checkpoint`)]);
@@ -195,6 +198,24 @@ test('after each crash in a random workload, the depth is what a browser shows a
       expect([(await browse(connection, 'q')).length, (await drained(connection, 'q')).length]).toEqual([depth, depth]);
     });
   }
+});
+
+describe('a segment that is newer than the checkpoint', () => {
+  const HARMS: [string, RegExp, (rig: Rig, path: string) => void][] = [
+    ['a damaged salt', /header is damaged/, (rig, path) => rig.flipBit(path, 33)],
+    ['no file', /missing/, (rig, path) => rig.drive.delete(path)],
+    ["another's content", /was renamed/, (rig, path) => rig.drive.write(path, rig.drive.read(rig.files('segment')[0]))],
+    ['a predecessor that breaks off', /follows it/, (rig) => rig.drive.resize(rig.files('segment')[0], 1000)],
+  ];
+
+  test.each(HARMS)('with %s is damage, and no torn tail', (_, finding, harm) =>
+    onMachine(SMALL, async (rig) => {
+      await sendEach(await rig.open(), 'q', texts(2, 4096));
+      rig.machine.kill();
+      harm(rig, rig.lastSegment);
+      await rejectsWith(rig.open(), 'CORRUPT', finding);
+    }),
+  );
 });
 
 test('a long recovery reports its progress, and lets the event loop turn', () =>

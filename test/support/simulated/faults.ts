@@ -36,6 +36,13 @@ export interface Operation {
   readonly length?: number;
 }
 
+const CHANGES: readonly OperationKind[] = ['create', 'rename', 'remove', 'makeDirectory', 'write', 'resize'];
+
+/** Whether the call can leave the disk in a new state. A crash at any other is like one at the next of these. */
+export function changesDisk({ kind }: Operation): boolean {
+  return CHANGES.includes(kind) || kind === 'sync' || kind === 'syncDirectory';
+}
+
 export interface PowerCutOptions {
   /** The share, from 0 to 1, of what is unsynced that survives. By default it is drawn anew for each cut. */
   readonly keep?: 'all' | 'none' | number;

@@ -2,7 +2,9 @@ export { SimulatedClock, StalledError, type Budget, type ProcessClock } from './
 export { SimulatedDisk } from './disk.js';
 export { SimulatedDrive, type Counters, type Latency } from './drive.js';
 export {
+  OPERATION_KINDS,
   SimulatedCrash,
+  changesDisk,
   type Fault,
   type FaultHook,
   type Operation,

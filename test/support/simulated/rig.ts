@@ -4,7 +4,7 @@ import { sleep } from '../../../src/platform/clock.js';
 import { type FileKind, kindOfFile } from '../../../src/store/directory.js';
 import { bodies, collect, drain } from '../messages.js';
 import type { SimulatedDrive } from './drive.js';
-import type { Fault, Operation, PowerCutOptions } from './faults.js';
+import { type Fault, type Operation, type PowerCutOptions, changesDisk } from './faults.js';
 import { SimulatedMachine, type SimulatedProcess } from './machine.js';
 
 export const STORE = '/var/store';
@@ -98,10 +98,10 @@ export class Rig {
     };
   }
 
-  /** A fork for each call that `work` makes to the disk, taken just before it, and one taken at the end. */
+  /** A fork for each change or sync that `work` asks of the disk, taken just before it, and one taken at the end. */
   async forkAtEachCall(work: () => Promise<unknown>): Promise<Rig[]> {
     const forks: Rig[] = [];
-    this.drive.hook = ({ number }) => void forks.push(this.fork(number));
+    this.drive.hook = (operation) => void (changesDisk(operation) && forks.push(this.fork(operation.number)));
     await work();
     this.drive.hook = undefined;
     return [...forks, this.fork()];

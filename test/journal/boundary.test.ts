@@ -3,7 +3,9 @@ import { browse, onMachine, sendEach, shown, texts } from '../support/simulated/
 import { writtenLength } from './tails.js';
 
 const SEGMENT_BYTES = 4096;
-const CASES = [-1, 0, 1].flatMap((past) => (['close', 'kill', 'power cut'] as const).map((how) => [past, how] as const));
+const CASES = [-1, 0, 1].flatMap((past) =>
+  (['close', 'kill', 'power cut'] as const).map((how) => [past, how] as const),
+);
 
 test.each(CASES)('a record that ends %i bytes past the segment limit survives a %s', (past, how) =>
   onMachine({ segmentBytes: SEGMENT_BYTES }, async (rig) => {

@@ -6,42 +6,45 @@ import { PADDINGS, contents, tear, writtenLength } from './tails.js';
 
 const journalEnd = (rig: Rig) => writtenLength(rig.drive.read(rig.lastSegment));
 
-test.each(PADDINGS)('a tail cut at every byte, and followed by %s, reopens with all earlier commits', async (_, pad) => {
-  const commits: [end: number, contents: string][] = [];
-  const killed = await onMachine({ segmentBytes: 8192 }, async (rig) => {
-    const connection = await rig.open();
-    const note = async () => commits.push([journalEnd(rig), await contents(connection)]);
-    await connection.send('in', 'a');
-    await note();
-    await connection.sendBatch('in', [{ body: 'b' }, { body: 'c' }]);
-    await note();
-    const session = connection.createSession('transacted');
-    await next(await session.createConsumer('in'));
-    await session.sendBatch('out', [{ body: 'x' }, { body: 'y' }]);
-    await session.commit();
-    await connection.send('out', 'z');
-    // The commit ends with zeros, so it is placed by the frame that follows it.
-    const segment = rig.drive.read(rig.lastSegment);
-    commits.push([segment.lastIndexOf(segment.subarray(32, 36)), 'b c | x y']);
-    await note();
-    rig.machine.kill();
-  });
-  expect(commits.map(([, held]) => held)).toEqual(['a | ', 'a b c | ', 'b c | x y', 'b c | x y z']);
-
-  const whole = killed.drive.read(killed.lastSegment).subarray(0, journalEnd(killed));
-  for (let cut = commits[0][0]; cut <= whole.length; cut++) {
-    const { torn, intact } = tear(whole, cut, pad);
-    const [, expected] = commits.findLast(([end]) => end <= intact)!;
-    await killed.fork().run(async (rig) => {
-      rig.drive.write(rig.lastSegment, torn);
+test.each(PADDINGS)(
+  'a tail cut at every byte, and followed by %s, reopens with all earlier commits',
+  async (_, pad) => {
+    const commits: [end: number, contents: string][] = [];
+    const killed = await onMachine({ segmentBytes: 8192 }, async (rig) => {
       const connection = await rig.open();
-      expect(await contents(connection), `cut at ${cut}`).toBe(expected);
-      await connection.send('in', 'new');
-      await connection.close();
-      expect(await contents(await rig.reboot()), `cut at ${cut}`).toBe(expected.replace(' |', ' new |'));
+      const note = async () => commits.push([journalEnd(rig), await contents(connection)]);
+      await connection.send('in', 'a');
+      await note();
+      await connection.sendBatch('in', [{ body: 'b' }, { body: 'c' }]);
+      await note();
+      const session = connection.createSession('transacted');
+      await next(await session.createConsumer('in'));
+      await session.sendBatch('out', [{ body: 'x' }, { body: 'y' }]);
+      await session.commit();
+      await connection.send('out', 'z');
+      // The commit ends with zeros, so it is placed by the frame that follows it.
+      const segment = rig.drive.read(rig.lastSegment);
+      commits.push([segment.lastIndexOf(segment.subarray(32, 36)), 'b c | x y']);
+      await note();
+      rig.machine.kill();
     });
-  }
-});
+    expect(commits.map(([, held]) => held)).toEqual(['a | ', 'a b c | ', 'b c | x y', 'b c | x y z']);
+
+    const whole = killed.drive.read(killed.lastSegment).subarray(0, journalEnd(killed));
+    for (let cut = commits[0][0]; cut <= whole.length; cut++) {
+      const { torn, intact } = tear(whole, cut, pad);
+      const [, expected] = commits.findLast(([end]) => end <= intact)!;
+      await killed.fork().run(async (rig) => {
+        rig.drive.write(rig.lastSegment, torn);
+        const connection = await rig.open();
+        expect(await contents(connection), `cut at ${cut}`).toBe(expected);
+        await connection.send('in', 'new');
+        await connection.close();
+        expect(await contents(await rig.reboot()), `cut at ${cut}`).toBe(expected.replace(' |', ' new |'));
+      });
+    }
+  },
+);
 
 test('a transaction whose last frame is missing is dropped whole, though its first frames are intact', () =>
   onMachine({}, async (rig) => {

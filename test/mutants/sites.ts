@@ -46,7 +46,11 @@ const RULES: readonly Rule[] = [
     files: /(mend|segment-writer)\.ts$/,
     find: (node) => /^[\w.]+\.resize\((end|this\.segment\.size)\)$/.test(node.getText()) && calls(/./)(node),
   },
-  { kind: 'tail rewrite', files: /mend\.ts$/, find: (node) => /vouched/.test(node.getText()) && calls(/^copyRange$/)(node) },
+  {
+    kind: 'tail rewrite',
+    files: /mend\.ts$/,
+    find: (node) => /vouched/.test(node.getText()) && calls(/^copyRange$/)(node),
+  },
   { kind: 'commit check', files: /tail\.ts$/, find: comparisons(/ENDS_INSIDE/) },
 ];
 

@@ -19,7 +19,9 @@ async function strikeEach(befalls: (operation: Operation) => boolean, fault: Fau
     if (!befalls(operation)) continue;
     const tour = new Tour(at, fault);
     await tour.run().catch((cause: unknown) => {
-      throw new Error(`After ${JSON.stringify(fault)} at call ${at}, ${JSON.stringify(operation)}: ${cause}`, { cause });
+      throw new Error(`After ${JSON.stringify(fault)} at call ${at}, ${JSON.stringify(operation)}: ${cause}`, {
+        cause,
+      });
     });
     expect(tour.operations[at]).toEqual(operation);
   }

@@ -1,13 +1,17 @@
-import { type Fault, type Operation, type OperationKind, type Random, changesDisk } from '../support/simulated/index.js';
+import {
+  type Fault,
+  type Operation,
+  type OperationKind,
+  type Random,
+  changesDisk,
+} from '../support/simulated/index.js';
 
 const OPENS: readonly OperationKind[] = ['openToRead', 'open', 'create', 'list', 'syncDirectory', 'tryLock'];
 
 /** Each way in which a call can fail, and whether it can befall a kind of call. */
 export const FAILURES: Record<string, { fault: Fault; befalls: (operation: Operation) => boolean }> = {
   EIO: { fault: { error: 'EIO', written: 'some' }, befalls: () => true },
-  ENOSPC: {    fault: { error: 'ENOSPC', written: 'some' },
-    befalls: changesDisk,
-  },
+  ENOSPC: { fault: { error: 'ENOSPC', written: 'some' }, befalls: changesDisk },
   EROFS: {
     fault: { error: 'EROFS' },
     befalls: (operation) => changesDisk(operation) || ['open', 'checkWritable'].includes(operation.kind),

@@ -34,7 +34,8 @@ async function scatter(connection: Connection, count: number): Promise<string[]>
 }
 
 const describeFully = (message: Message) => {
-  const { id, offset, body, properties, priority, timestamp, expiration, type, correlationId, replyTo, group } = message;
+  const { id, offset, body, properties, priority, timestamp, expiration, type, correlationId, replyTo, group } =
+    message;
   return { id, offset, body, properties, priority, timestamp, expiration, type, correlationId, replyTo, group };
 };
 
@@ -98,7 +99,9 @@ describe('compaction keeps', () => {
       connection = await compactAndReboot(rig, connection);
       const replay = async () => {
         await using late = connection.createSession('individual');
-        return bodies(await (await late.createConsumer(history, { startAt: 'earliest' })).receiveBatch(9, { timeout: 0 }));
+        return bodies(
+          await (await late.createConsumer(history, { startAt: 'earliest' })).receiveBatch(9, { timeout: 0 }),
+        );
       };
       expect(await replay()).toEqual(range(4));
       await rig.sleep(HOUR);
@@ -132,7 +135,9 @@ describe('compaction keeps', () => {
       await session.prepare('x');
       connection = await compactAndReboot(rig, connection);
       expect([await drained(connection, 'in'), await drained(connection, 'out')]).toEqual([[], []]);
-      expect((await connection.admin.stats()).disk.holders).toContainEqual(expect.objectContaining({ kind: 'prepared' }));
+      expect((await connection.admin.stats()).disk.holders).toContainEqual(
+        expect.objectContaining({ kind: 'prepared' }),
+      );
       await connection.xa[outcome]('x');
       expect([await drained(connection, 'in'), await drained(connection, 'out')]).toEqual(expected);
     }),

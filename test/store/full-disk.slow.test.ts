@@ -20,7 +20,7 @@ function hog(path: string): void {
   const fd = fs.openSync(path, 'a');
   for (const bytes of [2 ** 20, 4096, 1]) {
     try {
-      for (const piece = Buffer.alloc(bytes); ; ) fs.writeSync(fd, piece);
+      for (const piece = Buffer.alloc(bytes); ;) fs.writeSync(fd, piece);
     } catch (error) {
       expect(error).toMatchObject({ code: 'ENOSPC' });
     }

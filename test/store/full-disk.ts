@@ -15,7 +15,7 @@ export interface SmallDisk {
 /** Sends until it is refused for room, and gives what was confirmed. */
 export async function sendUntilFull(connection: Connection, to: string, bytes: number): Promise<string[]> {
   const confirmed: string[] = [];
-  for (let isFull = false; !isFull; ) {
+  for (let isFull = false; !isFull;) {
     const batch = texts(16, bytes, confirmed.length);
     const results = await Promise.allSettled(batch.map((body) => connection.send(to, body)));
     for (const [i, result] of results.entries()) {

@@ -29,7 +29,11 @@ test('an offset set behaves as a plain set does, beyond 32 bits too, and so do i
     set.deleteRange(0, NONE);
     expect([set.size, set.next(0), set.last()]).toEqual([0, NONE, 0]);
     for (const copy of copies) {
-      expect([copy.size, copy.last(), [...copy.values()].join()]).toEqual([model.size, sorted.at(-1) ?? 0, sorted.join()]);
+      expect([copy.size, copy.last(), [...copy.values()].join()]).toEqual([
+        model.size,
+        sorted.at(-1) ?? 0,
+        sorted.join(),
+      ]);
     }
   });
   fc.assert(property, { seed: 1, numRuns: 150 });

@@ -46,14 +46,12 @@ test('a segment is synced, and the next has its name, before the next is written
 });
 
 test('the journal is synced up to a checkpoint before that is written', async () => {
-  const rig = await onMachine({ fsync: 'never', segmentBytes: 10_000 }, async (rig) => {
-    const connection = await rig.open();
-    await sendEach(connection, 'q', SENT.slice(0, 7));
-    await rig.sleep(100);
-    await connection.send('q', SENT[7]);
+  const compacted = await onMachine({ fsync: 'never', segmentBytes: 30_000 }, async (rig) => {
+    const connection = await scatter(rig);
+    await connection.send('last', SENT[0]);
     await connection.admin.compact();
   });
-  await afterEachCut([rig], holdsAll);
+  await afterEachCut([compacted], async (rig) => expect(await shown(await rig.open(), 'last')).toEqual([SENT[0]]));
 });
 
 test('what recovery found is synced before a frame vouches for it', async () => {

@@ -22,7 +22,8 @@ test('a SIGKILL at every other step of a compaction and its checkpoints, under t
   const sparse = materialize(
     await onMachine({ segmentBytes: 16_384, policy: { maxDeliveries: 100 } }, async (rig) => {
       const connection = await rig.open();
-      for (const body of kept) await Promise.all([connection.send('q', body), connection.send('dead', 'x'.repeat(2000))]);
+      for (const body of kept)
+        await Promise.all([connection.send('q', body), connection.send('dead', 'x'.repeat(2000))]);
       await connection.admin.purge('dead');
       await connection.close();
     }),
@@ -31,7 +32,8 @@ test('a SIGKILL at every other step of a compaction and its checkpoints, under t
   for (let fuse = 1, isKilled = true; isKilled; fuse += 2) {
     const store = newPath();
     cpSync(sparse, store, { recursive: true });
-    const { signal, code, stdout, stderr } = await launch(process.execPath, [fixture('compactor'), store, `${fuse}`]).done;
+    const { signal, code, stdout, stderr } = await launch(process.execPath, [fixture('compactor'), store, `${fuse}`])
+      .done;
     isKilled = signal === 'SIGKILL';
     expect([stderr, code]).toEqual(['', isKilled ? null : 0]);
     const names = readdirSync(store);

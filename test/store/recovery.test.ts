@@ -1,7 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { type Connection, topic } from '../../src/index.js';
 import { next, range } from '../support/messages.js';
-import { type Rig, STORE, browse, drained, onMachine, sendAll, sendEach, shown, texts } from '../support/simulated/rig.js';
+import {
+  type Rig,
+  STORE,
+  browse,
+  drained,
+  onMachine,
+  sendAll,
+  sendEach,
+  shown,
+  texts,
+} from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
 
 const SMALL = { segmentBytes: 4096 };
@@ -122,7 +132,9 @@ describe('checkpoints', () => {
     }));
 
   test.each([
-[0, 'header'], [1, 'content']])('copy %i is replaced from the other when its %s is damaged', (copy, part) =>
+    [0, 'header'],
+    [1, 'content'],
+  ])('copy %i is replaced from the other when its %s is damaged', (copy, part) =>
     onMachine(SMALL, async (rig) => {
       await fill(rig);
       const path = rig.files('checkpoint')[copy];
@@ -188,7 +200,8 @@ test('after each crash in a random workload, the depth is what a browser shows a
       const consumer = await connection.createSession('individual').createConsumer('q');
       for (;;) {
         await sendAll(connection, 'q', texts(random.between(1, 4), 300));
-        for (const message of await consumer.receiveBatch(3)) await (random.chance(0.7) ? message.ack() : message.nack());
+        for (const message of await consumer.receiveBatch(3))
+          await (random.chance(0.7) ? message.ack() : message.nack());
       }
     });
     await rig.fork().run(async (copy) => {

@@ -72,6 +72,21 @@ export class Rig {
     return Promise.all(words(text).map((word) => this.connection.send(to, word, options)));
   }
 
+  /** Sends the bodies in order: as one batch, where the provider has atomic ones. */
+  sendAll(to: Target, all: unknown[]): Promise<string[]> {
+    const { connection } = this;
+    if (!connection.capabilities.atomicTransactions) return Promise.all(all.map((body) => connection.send(to, body)));
+    return connection.sendBatch(
+      to,
+      all.map((body) => ({ body })),
+    );
+  }
+
+  /** The labels of messages that a consumer may have had fetched for it, and never saw. */
+  labelsOfUnseen(messages: Message[]): string {
+    return this.#subject.countsUnseen ? messages.map((message) => message.body).join(' ') : labels(messages);
+  }
+
   /** A consumer on a session of its own. */
   async open<Body = unknown>(from: Target, mode: AckMode = 'individual', options?: ConsumerOptions) {
     const session = this.connection.createSession(mode);

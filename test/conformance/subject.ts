@@ -41,6 +41,8 @@ export interface Subject {
   readonly lacks?: readonly (Extra | Trait)[];
   /** How long to wait before concluding that no message is available. Default 0. */
   readonly quietMs?: number;
+  /** Whether a message that was fetched for a consumer, and never shown, may come back counted as delivered. */
+  readonly countsUnseen?: boolean;
   /** Default: all. */
   readonly variants?: readonly Variant[];
 }

@@ -179,10 +179,7 @@ export function listeners({ once, lasting }: Scenarios): void {
   });
 
   once('a listener on a long backlog lets the event loop turn', async (rig) => {
-    await rig.connection.sendBatch(
-      'q',
-      range(20_000).map((body) => ({ body })),
-    );
+    await rig.sendAll('q', range(20_000));
     const { session, consumer } = await rig.open('q', 'client');
     let count = 0;
     const atNextTurn = new Promise((resolve) => {

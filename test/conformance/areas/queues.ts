@@ -122,17 +122,21 @@ export function queues({ once, lasting }: Scenarios): void {
     expect(labels(await consumer.receiveBatch(100))).toBe('d e');
   });
 
-  lasting('sendBatch takes any iterable, with options for each message', async (rig) => {
-    function* entries() {
-      for (const n of range(3)) yield { body: n, type: `t${n}`, properties: { n } };
-    }
-    const ids = await rig.connection.sendBatch('q', entries());
-    expect(await rig.connection.sendBatch('q', [])).toEqual([]);
-    await rig.interlude();
-    expect((await rig.consume('q', 3)).map(({ id, body, type, properties }) => [id, body, type, properties])).toEqual(
-      range(3).map((n) => [ids[n], n, `t${n}`, { n }]),
-    );
-  });
+  lasting(
+    'sendBatch takes any iterable, with options for each message',
+    { needs: ['atomicTransactions'] },
+    async (rig) => {
+      function* entries() {
+        for (const n of range(3)) yield { body: n, type: `t${n}`, properties: { n } };
+      }
+      const ids = await rig.connection.sendBatch('q', entries());
+      expect(await rig.connection.sendBatch('q', [])).toEqual([]);
+      await rig.interlude();
+      expect((await rig.consume('q', 3)).map(({ id, body, type, properties }) => [id, body, type, properties])).toEqual(
+        range(3).map((n) => [ids[n], n, `t${n}`, { n }]),
+      );
+    },
+  );
 
   once('a batch with a bad entry, or whose iterator throws, stores nothing', async (rig) => {
     await rejectsWith(rig.connection.sendBatch('q', [{ body: 'a' }, { body: new Map() }]), 'INVALID_MESSAGE');
@@ -176,8 +180,8 @@ export function queues({ once, lasting }: Scenarios): void {
         if (seen.length >= total) return;
       }
     });
-    const batches = range(30).map((i) => range(1000, i * 1000).map((body) => ({ body })));
-    await Promise.all([...batches.map((batch) => rig.connection.sendBatch('q', batch)), ...working]);
+    const batches = range(30).map((i) => range(1000, i * 1000));
+    await Promise.all([...batches.map((batch) => rig.sendAll('q', batch)), ...working]);
     expect(seen.sort((a, b) => a - b)).toEqual(range(total));
     await rig.expectAll('q', '');
   });
@@ -200,7 +204,8 @@ export function queues({ once, lasting }: Scenarios): void {
     const waiting = consumer.receive();
     await rig.connection.stop();
     await rig.fill('q', 'a');
-    await expectNext(await (await rig.connect()).createSession('auto').createConsumer('q'), 'a');
+    const other = await (await rig.connect()).createSession('auto').createConsumer('q');
+    expect(rig.labelsOfUnseen(await take(other, 1))).toBe('a');
     await consumer.close();
     expect(await waiting).toBeNull();
   });

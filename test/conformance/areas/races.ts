@@ -1,7 +1,7 @@
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { topic, type Message } from '../../../src/index.js';
-import { bodies, eventually, labels, range } from '../../support/messages.js';
+import { bodies, eventually, range } from '../../support/messages.js';
 import type { Rig } from '../rig.js';
 import type { Scenarios } from '../scenario.js';
 
@@ -19,7 +19,7 @@ async function expectSeenOrUntouched(rig: Rig, seen: unknown[], total: number): 
   const rest = range(total).filter((n) => !seen.includes(n));
   expect(seen.length + rest.length).toBe(total);
   const left = await rig.consume<number>('q', rest.length);
-  expect(labels(left.sort((a, b) => a.body - b.body))).toBe(rest.join(' '));
+  expect(rig.labelsOfUnseen(left.sort((a, b) => a.body - b.body))).toBe(rest.join(' '));
 }
 
 function codeOf(outcome: PromiseSettledResult<unknown>): string {

@@ -126,9 +126,14 @@ async function inspect(fileSystem: FileSystem, cut: Cut) {
     const inCompaction =
       fs.existsSync(join(store, 'checkpoint.tmp')) || notes.some((note) => note.includes('left over'));
     const connection = await connect(store, { create: false });
+    // A torn tail is no news here. Any other warning fails the cut.
+    const warnings: Error[] = [];
+    connection.on('warning', (warning) => warning.message.startsWith('A torn tail') || warnings.push(warning));
     try {
       const { recovery } = await connection.admin.stats();
-      return { found: await readMarks(connection), isTorn: recovery.cutBytes > 0, inCompaction };
+      const found = await readMarks(connection);
+      if (warnings.length > 0) throw warnings[0];
+      return { found, isTorn: recovery.cutBytes > 0, inCompaction };
     } finally {
       await connection.close();
     }

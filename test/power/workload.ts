@@ -13,6 +13,7 @@ const [directory, fsync, marksPath] = process.argv.slice(2);
 process.stdin.on('end', () => process.exit(1)).resume();
 
 const connection = await connect(directory, { fsync: fsync as 'always' | 'never', segmentBytes: SEGMENT_BYTES });
+connection.on('warning', ({ message }) => message.startsWith('A torn tail') || console.error(message));
 const marks = await readMarks(connection);
 const marksFile = fs.openSync(marksPath, 'w');
 confirm('sent', marks.sent);

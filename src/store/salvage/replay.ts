@@ -1,5 +1,6 @@
 import { RECORD_HEADER_BYTES } from '../../journal/frame.js';
 import { queue } from '../../model/destination.js';
+import { BodyKind } from '../../model/envelope.js';
 import { describeThrown } from '../../model/errors.js';
 import { applyCommand, applyMessage, applyOther, logOfMessage } from '../apply.js';
 import { FIRST_SUBSCRIPTION } from '../backlog.js';
@@ -214,12 +215,13 @@ export class Replay {
 
 const ANYWHERE = queue('-');
 
-/** Whether the parts of the message whose type byte is at `at` fit its record. */
+/** Whether the parts of the message whose type byte is at `at` fit its record, and can be decoded. */
 export function isSoundMessage(buffer: Buffer, at: number, end: number): boolean {
   if (end - at < MESSAGE_FIXED_BYTES || messagePriority(buffer, at) > 9) return false;
   try {
-    readMessage(buffer, at, end, ANYWHERE, false);
-    return true;
+    const { bodyKind, headers } = readMessage(buffer, at, end, ANYWHERE, false);
+    if (bodyKind === BodyKind.data) readMessage(buffer, at, end, ANYWHERE, true).decodeBody();
+    return headers instanceof Object;
   } catch {
     return false;
   }

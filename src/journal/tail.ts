@@ -27,7 +27,7 @@ export function* findTail(file: DiskFile, path: string, segment: Segment, start:
   let [position, end, vouched] = [start, start, start];
   for (let frame; (frame = reader.read(file, position, size)) !== undefined;) {
     position = positionAfter(frame);
-    vouched = Math.max(vouched, frameSyncedThrough(frame.buffer, frame.at));
+    vouched = Math.max(vouched, Math.min(frameSyncedThrough(frame.buffer, frame.at), end));
     if ((frameFlags(frame.buffer, frame.at) & ENDS_INSIDE) === 0) end = position;
     if (frame.start === frame.end) return { end, ended: true, vouched, tornBytes: 0 };
     yield position;

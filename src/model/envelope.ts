@@ -1,5 +1,6 @@
 import { pack, unpack } from './codec.js';
 import type { Destination } from './destination.js';
+import { SpoolError, describeThrown } from './errors.js';
 import type { IdPrefix } from './ids.js';
 import type { Selectable } from './selectable.js';
 
@@ -102,7 +103,8 @@ export class Envelope implements Selectable {
   }
 
   get headers(): Headers {
-    return (this.#headers ??= this.packedHeaders === undefined ? NO_HEADERS : (unpack(this.packedHeaders) as Headers));
+    return (this.#headers ??=
+      this.packedHeaders === undefined ? NO_HEADERS : (this.#unpack(this.packedHeaders) as Headers));
   }
 
   /** Requires: `headers` is not changed afterwards. */
@@ -132,7 +134,15 @@ export class Envelope implements Selectable {
   }
 
   decodeBody(): unknown {
-    return this.bodyKind === BodyKind.data ? unpack(this.payload as Uint8Array) : this.payload;
+    return this.bodyKind === BodyKind.data ? this.#unpack(this.payload as Uint8Array) : this.payload;
+  }
+
+  #unpack(bytes: Uint8Array): unknown {
+    try {
+      return unpack(bytes);
+    } catch (cause) {
+      throw new SpoolError('CORRUPT', `The message ${this.id} cannot be decoded: ${describeThrown(cause)}.`, { cause });
+    }
   }
 
   /** The same message, with its id, bound for `destination` with other headers. */

@@ -15,6 +15,8 @@ import { type Backlog, MARK_NUMBERS, pushMark } from './backlog.js';
 import { IndexedSegment } from './indexed-segment.js';
 import type { Log } from './log.js';
 import { OffsetSet, type PackedChunk } from './offset-set.js';
+import { REASONS } from './records.js';
+import * as is from './shapes.js';
 import { type Prepared, State, type SubscriptionState } from './state.js';
 
 // A header, then sections of MessagePack, each small enough to make in one turn. docs/format.md has the layout.
@@ -61,6 +63,46 @@ type Row =
       removed: number[],
     ]
   | ['marks', number[]];
+
+const HEAD_SHAPE = is.fields({
+  sequence: is.count,
+  clean: is.flag,
+  storeId: is.name,
+  settings: is.fields({}),
+  firstOffset: is.offset,
+  nextLog: is.uint32,
+  nextSubscription: is.uint32,
+});
+
+const CHUNKS = is.listOf(
+  is.tuple(is.count, (content) => content instanceof Uint8Array || is.listOf(is.count, 2)(content)),
+);
+
+/** Of what follows the row's kind. */
+const ROW_SHAPES: Record<Row[0], is.Shape> = {
+  segment: is.tuple(
+    is.uint32,
+    is.uint32,
+    (salt) => salt instanceof Uint8Array && salt.length === SALT_BYTES,
+    (size) => is.uint32(size) && (size as number) >= SEGMENT_HEADER_BYTES,
+    is.count,
+  ),
+  subscription: is.tuple(is.fields({ spec: is.subscription, isSeeding: is.flag })),
+  prepared: is.tuple(
+    is.fields({ xid: is.name, time: is.numeric, staged: is.tuple(is.count, is.count), holdings: is.holdings }),
+  ),
+  origins: is.tuple(is.text, CHUNKS),
+  memo: is.tuple(is.text, is.text),
+  log: is.tuple(is.uint32, (kind) => kind === 'queue' || kind === 'topic', is.name, is.flag, is.offset),
+  backlog: is.tuple(
+    is.uint32,
+    CHUNKS,
+    CHUNKS,
+    is.listOf(is.count),
+    is.tuple(...Array<is.Shape>(REASONS).fill(is.count)),
+  ),
+  marks: is.tuple(is.listOf(is.numeric, MARK_NUMBERS)),
+};
 
 /** Requires: no record is applied until this resolves. Notes may be, since a later note only errs on the safe side. */
 export async function encodeCheckpoint(
@@ -135,7 +177,9 @@ export function decodeCheckpoint(bytes: Buffer, path: string): Checkpoint {
   let at = 0;
   const nextSection = (): unknown => unpack(content.subarray(at + 4, (at += 4 + content.readUInt32LE(at))));
   try {
-    const { sequence, clean, storeId, settings, firstOffset, nextLog, nextSubscription } = nextSection() as Head;
+    const head = nextSection() as Head;
+    is.checkShape('its head', head, HEAD_SHAPE);
+    const { sequence, clean, storeId, settings, firstOffset, nextLog, nextSubscription } = head;
     checkSettings(settings);
     const state = Object.assign(new State(storeId), { settings, firstOffset, nextLog, nextSubscription });
     const loader = new RowLoader(state);
@@ -158,12 +202,11 @@ class RowLoader {
 
   load(row: Row): void {
     const state = this.#state;
+    if (!Object.hasOwn(ROW_SHAPES, row[0])) throw new RangeError('a row is unknown');
+    is.checkShape(`a ${row[0]} row`, row.slice(1), ROW_SHAPES[row[0]]);
     switch (row[0]) {
       case 'segment': {
         const [, number, generation, salt, size, indexBytes] = row;
-        if (salt.length !== SALT_BYTES || ![number, generation, size - SEGMENT_HEADER_BYTES].every(isCount)) {
-          throw new RangeError('a segment is malformed');
-        }
         const indexed = new IndexedSegment(new Segment(number, generation, Buffer.from(salt), size));
         indexed.indexBytes = indexBytes;
         state.segments.push(indexed);
@@ -191,12 +234,6 @@ class RowLoader {
       }
       case 'marks':
         return this.#backlog.loadMarks(row[1]);
-      default:
-        throw new RangeError('a row is unknown');
     }
   }
-}
-
-function isCount(value: number): boolean {
-  return Number.isInteger(value) && value >= 0 && value < 2 ** 32;
 }

@@ -1,6 +1,7 @@
 import { pack, unpack } from '../model/codec.js';
 import type { Destination } from '../model/destination.js';
-import type { Settings } from '../model/policy.js';
+import { type Settings, checkSettings } from '../model/policy.js';
+import * as is from './shapes.js';
 import { get32, get48, put32 } from '../journal/integers.js';
 
 // Throughout, `at` is the record's type byte and `end` is where it ends. docs/format.md has the layouts.
@@ -68,8 +69,30 @@ export function packControl(type: number, control: Command | Note): Buffer {
   return Buffer.concat([Buffer.of(type), pack(control)]);
 }
 
+const CONTROL_SHAPES: ReadonlyMap<unknown, is.Shape> = new Map(
+  Object.entries({
+    subscribe: is.fields({ subscription: is.subscription, seed: is.optional(is.flag) }),
+    seeded: is.fields({ id: is.uint32 }),
+    unsubscribe: is.fields({ id: is.uint32 }),
+    drop: is.fields({ log: is.uint32 }),
+    settings: is.fields({ settings: is.fields({}) }),
+    prepare: is.fields({ xid: is.name, time: is.numeric, staged: is.uint32, holdings: is.holdings }),
+    settle: is.fields({ xid: is.name }),
+    origins: is.fields({ key: is.text, bounds: is.listOf(is.count, 2) }),
+    memo: is.fields({ key: is.text, value: is.optional(is.text) }),
+    recovered: is.fields({ time: is.numeric }),
+    mark: is.fields({ log: is.uint32, reader: is.uint32, marks: is.listOf(is.numeric, 5) }),
+    lease: is.fields({ log: is.uint32, reader: is.uint32, pages: is.listOf(is.count) }),
+  } satisfies Record<(Command | Note)['op'], is.Shape>),
+);
+
 export function readControl<T extends Command | Note>(buffer: Buffer, at: number, end: number): T {
-  return unpack(buffer.subarray(at + 1, end)) as T;
+  const control = unpack(buffer.subarray(at + 1, end)) as Command | Note | undefined;
+  const shape = CONTROL_SHAPES.get(control?.op);
+  if (shape === undefined) throw new RangeError('a command is unknown');
+  is.checkShape('a command', control, shape);
+  if (control?.op === 'settings') checkSettings(control.settings);
+  return control as T;
 }
 
 export interface Declaration {

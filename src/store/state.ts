@@ -99,7 +99,11 @@ export class State {
 
   /** Makes the messages of `segment` findable. Those of a log that was dropped are left out. */
   attach(segment: IndexedSegment): void {
-    for (const block of segment.blocks) this.logs.get(block.log)?.attach(block);
+    for (const block of segment.blocks) {
+      const log = this.logs.get(block.log);
+      if (log !== undefined && block.last >= log.end) throw new RangeError('a message lies beyond the end of its log');
+      log?.attach(block);
+    }
   }
 
   /** Puts `rewrite`, if there is one, in the place of some neighbouring segments. */

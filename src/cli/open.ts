@@ -28,6 +28,11 @@ export function addStoreOptions(command: Command): Command {
   ]);
 }
 
+/** For a command that may wait for others to send or receive, which they could not if it kept the store to itself. */
+export function addSharingDefault(command: Command): Command {
+  return addToGroup(command, [new Option('--no-share', 'keep the store from other processes even while waiting')]);
+}
+
 /** For the commands that may create a store. */
 export function addWriteOptions(command: Command): Command {
   return addToGroup(command, [
@@ -46,14 +51,17 @@ function addToGroup(command: Command, options: Option[]): Command {
 export async function openStore(store: string, flags: StoreFlags, extra: ConnectOptions = {}): Promise<Connection> {
   // Loaded here, so that help and the commands that read a directory by themselves start without the engine.
   const { connect } = await import('../connect/connect.js');
-  const { lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
+  const { isShared } = await import('../connect/share-socket.js');
+  const { lockTimeout, clientId, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
+  const share = flags.share ?? extra.share ?? (await isShared(store));
   const given = Object.entries({ lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes });
   const options = { create: false, ...extra, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
   const connection = await withProgress('Recovering', 'bytes', (onProgress) =>
     connect(store, { onProgress, ...options }),
   ).catch((error: unknown) => {
     if (!hasCode(error, 'LOCKED') || lockTimeout !== undefined) throw error;
-    throw new SpoolError('LOCKED', `${error.message}\nTo wait for it here, add --lock-timeout 30s.`, { cause: error });
+    const hint = 'For a command, these are --lock-timeout 30s and --share.';
+    throw new SpoolError('LOCKED', `${error.message}\n${hint}`, { cause: error });
   });
   connection.on('warning', (warning) => note(`spoolmq: warning: ${describeThrown(warning)}`));
   return connection;

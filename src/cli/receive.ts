@@ -4,7 +4,7 @@ import type { Destination } from '../model/destination.js';
 import type { ConsumerOptions, StartAt } from '../model/options.js';
 import { type RenderFlags, addRenderOptions, render } from './messages/render.js';
 import { subscriptionOnQueue } from './messages/selection.js';
-import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { type StoreFlags, addSharingDefault, storeCommand, withStore } from './open.js';
 import { note, syncOutput, writeLines } from './output.js';
 import { destination, duration, integer } from './parsers.js';
 import { withPrintProgress } from './progress.js';
@@ -32,7 +32,7 @@ export function register(program: Command): void {
     .option('--selector <selector>', 'only messages that match this JMS selector')
     .option('--subscription <name>', 'with a topic: a durable subscription, which is created if it is new')
     .option('--start-at <where>', 'for a new subscription: new, earliest, an offset, or an ISO 8601 time', startAt);
-  addRenderOptions(command).action(receive);
+  addRenderOptions(addSharingDefault(command)).action(receive);
 }
 
 async function receive(store: string, from: Destination, flags: Flags): Promise<void> {
@@ -41,7 +41,8 @@ async function receive(store: string, from: Destination, flags: Flags): Promise<
   if (from.kind === 'topic' && (subscription ?? startAt ?? follow ?? wait) === undefined) {
     note('spoolmq: warning: A topic keeps messages only for its subscribers. Add --subscription NAME or --follow.');
   }
-  await withStore(store, flags, async (connection, signal) => {
+  const share = flags.share ?? ((follow ?? wait) === undefined ? undefined : true);
+  await withStore(store, { ...flags, share }, async (connection, signal) => {
     const consumer = await connection.createSession('client').createConsumer(from, { selector, subscription, startAt });
     const run = (): Promise<void> => withPrintProgress('Receiving', (report) => drain(consumer, flags, signal, report));
     await (follow ? untilStopped(run) : run());

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Admin } from '../client/types.js';
 import type { Stats } from '../model/stats.js';
-import { type StoreFlags, storeCommand, withStore } from './open.js';
+import { type StoreFlags, addSharingDefault, storeCommand, withStore } from './open.js';
 import { write } from './output.js';
 import { duration } from './parsers.js';
 import { untilStopped } from './signals.js';
@@ -18,7 +18,7 @@ const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 const [MIN_INTERVAL_MS, MAX_INTERVAL_MS] = [10, 24 * 3600_000];
 
 export function register(program: Command): void {
-  storeCommand(program, 'stats')
+  addSharingDefault(storeCommand(program, 'stats'))
     .description('show queues, subscriptions, transactions in doubt, disk use and the last recovery')
     .option('--json', 'print admin.stats() as one line of JSON')
     .option('--watch', 'print again and again, until SIGINT or SIGTERM')
@@ -32,7 +32,7 @@ export function register(program: Command): void {
 }
 
 function stats(store: string, flags: Flags): Promise<void> {
-  return withStore(store, flags, async ({ admin }, signal) => {
+  return withStore(store, { ...flags, share: flags.share ?? flags.watch }, async ({ admin }, signal) => {
     if (flags.watch) return untilStopped(() => watch(admin, flags, signal));
     const current = await admin.stats();
     return write(`${flags.json ? JSON.stringify(current) : formatStats(current)}\n`);

@@ -8,6 +8,16 @@ import * as project from './project.js';
 import { ENTRY_POINTS, EXERCISED, ROOT, manifest, node, run } from './project.js';
 
 const MAX_TARBALL_BYTES = 400 * 1024;
+/** ws and prom-client are CommonJS, and esbuild leaves their calls of `require` for Node's modules as they are. */
+const REQUIRE_BANNER = "import { createRequire as __cr } from 'node:module'; const require = __cr(import.meta.url);";
+
+/** What fixtures/parts.mjs gives. */
+const PARTS = {
+  forwarded: 'managed',
+  page: expect.stringMatching(/<script/),
+  metrics: expect.stringContaining('spoolmq_queue_depth{queue="kept"} 1'),
+  withoutPeer: expect.stringMatching(/^UNSUPPORTED: .*amqplib/),
+};
 
 let scratch: string, tarball: string, app: string;
 let packed: { filename: string; size: number; files: { path: string }[] };
@@ -56,6 +66,8 @@ describe('installed with fs-ext unbuilt and no optional peer', () => {
 
   test('the command runs', () => project.expectCommandWorks(app));
 
+  test('the optional parts run', async () => expect(await node(app, ['parts.mjs'])).toEqual(PARTS));
+
   test.each(ENTRY_POINTS)('%s is one module by import and by require', async (name) => {
     const script = `const required = require('${name}');
       import('${name}').then((imported) => {
@@ -95,10 +107,11 @@ describe.each([
   ['cjs', 'cjs'],
 ] as [Format, string][])('bundled by esbuild as %s', (format, extension) => {
   /** Into a directory from which no package can be found. */
-  async function bundle(entry: string): Promise<[directory: string, file: string]> {
+  async function bundle(entry: string, js = ''): Promise<[directory: string, file: string]> {
     const directory = tempDirectory();
     const outfile = join(directory, `bundle.${extension}`);
-    await build({ entryPoints: [join(app, entry)], outfile, format, bundle: true, platform: 'node', minify: true });
+    const options = { bundle: true, minify: true, platform: 'node', logLevel: 'error' } as const;
+    await build({ ...options, entryPoints: [join(app, entry)], outfile, format, banner: { js } });
     return [directory, outfile];
   }
 
@@ -107,8 +120,14 @@ describe.each([
     expect(await node(directory, [file, 'store'])).toEqual(EXERCISED);
   });
 
-  test('a second process is locked out', async () => {
+  test('a second process is locked out, unless both share', async () => {
     const [directory, file] = await bundle('contend.mjs');
     expect(await node(directory, [file, 'store'])).toEqual(['open', 'LOCKED']);
+    expect(await node(directory, [file, 'store', 'share'])).toEqual(['open', 'open']);
+  });
+
+  test('the optional parts run', async () => {
+    const [directory, file] = await bundle('parts.mjs', format === 'esm' ? REQUIRE_BANNER : '');
+    expect(await node(directory, [file])).toEqual(PARTS);
   });
 });

@@ -1,0 +1,39 @@
+import { expect, test } from 'vitest';
+import { topic } from '../../src/index.js';
+import { bodiesIn, newPath, ok, spoolmq, start, storeWith, using } from './run.js';
+
+test("commands reach a running service's store, and the backlog of its client", async () => {
+  const store = newPath();
+  const subscription = ['topic:news', '--subscription', 'audit', '--client-id', 'service'];
+  const service = async (connection) => {
+    await connection.createSession('client').createConsumer(topic('news'), { subscription: 'audit' });
+    await ok(['send', store, 'topic:news'], 'a\nb\n');
+    expect(await ok(['browse', store, ...subscription])).toBe('a\nb\n');
+    expect(await ok(['stats', store])).toMatch(/^audit +service +news +2 /m);
+    expect(await ok(['purge', store, ...subscription])).toBe('Purged 2 messages from topic:news.\n');
+  };
+  await using(store, service, { share: true, clientId: 'service' });
+});
+
+test('a command that waits lets others in, and outlasts the one that held the store', async () => {
+  const store = await storeWith(['first']);
+  const watcher = start(['stats', store, '--interval', '50ms']);
+  await watcher.printed(/^q +1 /m);
+  const follower = start(['receive', store, 'q', '--follow']);
+  await follower.printed('first\n');
+  await watcher.printed(/^q +0 +0 +0 +1 /m);
+  watcher.child.kill('SIGINT');
+  expect(await watcher.done).toMatchObject({ code: 0, stderr: '' });
+
+  await ok(['send', store, 'q', '--lock-timeout', '30s'], 'second\n');
+  await follower.printed('second\n');
+  follower.child.kill('SIGINT');
+  expect(await follower.done).toMatchObject({ code: 0, stdout: 'first\nsecond\n' });
+  expect(await bodiesIn(store)).toEqual([]);
+});
+
+test('--no-share keeps others out', async () => {
+  const store = await storeWith(['first']);
+  await start(['receive', store, 'q', '--follow', '--no-share']).printed('first\n');
+  expect(await spoolmq(['stats', store])).toMatchObject({ code: 1, stderr: expect.stringContaining('LOCKED') });
+});

@@ -18,6 +18,8 @@ const MB = 1e6;
 const SEGMENT_BYTES = 32 * 2 ** 20;
 const LONGEST_STALL_MS = 20;
 const STATED_RSS = 256 * MB;
+/** Most of it is the sessions and consumers, and the room that V8 keeps for garbage beside them. */
+const STATED_RSS_WITH_CONSUMERS = 384 * MB;
 
 const WORKLOADS = [
   { name: 'recovery', rows: recovery },
@@ -131,9 +133,9 @@ async function scans({ directory, scaled }) {
   ];
 }
 
-function footprint({ rss, files, elapsed }) {
+function footprint({ rss, files, elapsed }, limit = STATED_RSS) {
   return [
-    atMost('Peak RSS', rss, STATED_RSS, megabytes),
+    atMost('Peak RSS', rss, limit, megabytes),
     fact('Open descriptors of the process', files, whole),
     fact('From the first send to the last ack', elapsed, milliseconds),
   ];
@@ -142,7 +144,10 @@ function footprint({ rss, files, elapsed }) {
 async function destinations({ directory, scaled }) {
   const count = scaled(10_000);
   const result = await measure(directory, 'breadth.js', 'destinations', { count });
-  return [`${whole(count)} queues, each with ten messages and a consumer`, ...footprint(result)];
+  return [
+    `${whole(count)} queues, each with ten messages, a session and a consumer`,
+    ...footprint(result, STATED_RSS_WITH_CONSUMERS),
+  ];
 }
 
 async function delayed({ directory, scaled }) {

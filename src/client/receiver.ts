@@ -88,7 +88,7 @@ export class Receiver {
   }
 
   readonly #onFound = (found: Delivery[]): void => {
-    const waiter = this.#served as Waiter;
+    const waiter = this.#takeServed();
     const isCurrent = this.#waiters.has(waiter) && this.#epoch === this.#holdings.epoch && this.#link.isStarted;
     if (!isCurrent) void this.#link.handBack(found, { outcome: 'unseen' });
     else if (found.length > 0 || waiter.isOverdue) this.#finish(waiter, found);
@@ -97,9 +97,16 @@ export class Receiver {
   };
 
   readonly #onFailure = (error: unknown): void => {
-    this.#fail(this.#served as Waiter, error);
+    this.#fail(this.#takeServed(), error);
     this.pump();
   };
+
+  /** A waiter that stayed here would keep its messages in memory. */
+  #takeServed(): Waiter {
+    const waiter = this.#served as Waiter;
+    this.#served = undefined;
+    return waiter;
+  }
 
   #enlist(
     demand: Demand<unknown>,

@@ -5,6 +5,8 @@ import { HOUR, bodies, next } from '../../support/messages.js';
 import type { Scenarios } from '../scenario.js';
 
 const TEXTS = ['', 'plain', '\uFEFF' + 'bom '.repeat(40), 'nul\0 cr\r lf\n', '🙂 é 漢', '{"looks":"like JSON"}', '42'];
+/** Half of an emoji, as `slice` leaves it, has no form in UTF-8. */
+const HALF = 'cut 🙂'.slice(0, -1);
 const SCALARS = [0, -1, 1.5, 2 ** 53 - 1, -(2 ** 40), NaN, Infinity, true, false, null, undefined];
 const BIG_INTEGERS = [0n, 5n, -(2n ** 63n), 2n ** 64n - 1n];
 const STRUCTURES = [
@@ -21,6 +23,7 @@ const BYTES = [Buffer.alloc(0), Buffer.from(Array.from({ length: 256 }, (_, i) =
 export function messages({ once, lasting }: Scenarios): void {
   for (const [kind, values] of Object.entries({
     text: TEXTS,
+    'ill-formed text': [HALF, HALF.repeat(100), { [HALF]: [HALF, '"quoted"', '$'] }],
     scalar: SCALARS,
     BigInt: BIG_INTEGERS,
     structured: STRUCTURES,

@@ -28,6 +28,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   UNAUTHORIZED: 403,
   NOT_FOUND: 404,
   CONFLICT: 409,
+  QUEUE_FULL: 409,
   ILLEGAL_STATE: 409,
   UNSUPPORTED: 501,
 };

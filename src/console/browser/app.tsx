@@ -52,7 +52,7 @@ export function App(): VNode {
                 cause: error,
                 remedy: snapshot && 'What follows is from before.',
               }}
-              subject="The store does not answer"
+              subject="The store does not answer."
             />
           </ul>
         )}

@@ -27,7 +27,7 @@ const BEHIND_MS = 60_000;
 const SLOW_SYNC_MS = 50;
 const LOW_DISK_BYTES = 256 * 2 ** 20;
 
-const SETTLE = 'Start the transaction manager that prepared it, and it is settled. Failing that, use spoolmq xa.';
+const SETTLE = 'Start the transaction manager, which settles what it has prepared. If it is gone, use spoolmq xa.';
 
 export function circumstancesOf({ disk, prepared }: Stats): Circumstances {
   return { isFull: disk?.full !== undefined, isInDoubt: prepared.some(({ age }) => age >= IN_DOUBT_MS) };
@@ -117,11 +117,13 @@ function findStandstill(row: QueueStats, quiet: number, store: Circumstances, wa
       remedy: 'Look for a selector that matches none of them, a stopped connection, or a loop that no longer receives.',
     };
   }
-  if ((row.oldestAge ?? Infinity) < QUIET_MS) return undefined;
+  // The time in which there was nothing to acknowledge does not count.
+  const held = Math.min(quiet, row.oldestAge ?? Infinity);
+  if (held < QUIET_MS) return undefined;
   return {
-    level: quiet >= STALLED_MS ? 'bad' : 'warn',
+    level: held >= STALLED_MS ? 'bad' : 'warn',
     label: 'Stalled',
-    cause: `${plural(row.inFlight, 'message')} in flight, and none acknowledged for at least ${formatSpan(quiet)}.`,
+    cause: `${plural(row.inFlight, 'message')} in flight, and none acknowledged for at least ${formatSpan(held)}.`,
     remedy: 'A handler is slow or hangs, or a consumer does not acknowledge. A timeout on the listener ends a hang.',
   };
 }
@@ -168,7 +170,7 @@ export function diagnoseStore({ disk, diskBytes, prepared, syncs }: Stats): Diag
   const left = prepared.filter(({ age }) => age >= IN_DOUBT_MS);
   if (left.length > 0) {
     const age = formatSpan(left.reduce((most, { age }) => Math.max(most, age), 0));
-    const cause = `${plural(left.length, 'transaction')} prepared and not settled, for up to ${age}. What it sent cannot be delivered.`;
+    const cause = `${plural(left.length, 'transaction')} prepared and not settled, for up to ${age}. Nothing sent in one is delivered.`;
     found.push({ level: 'bad', label: 'In doubt', cause, remedy: SETTLE });
   }
   if (syncs !== undefined && syncs.median >= SLOW_SYNC_MS) {

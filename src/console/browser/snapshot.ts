@@ -15,9 +15,9 @@ export interface Backlog {
 
 /** All that the pages show, at one moment. */
 export interface Snapshot extends Overview {
-  /** Those in the gravest state first, and then by name. */
+  /** The gravest state first. Of equally grave states the rarest comes first, or a thousand in one would bury it. */
   readonly backlogs: readonly Backlog[];
-  /** Leaves out dead-letter queues, whose messages are its `dead`. */
+  /** The messages of dead-letter queues count as `dead`, and not in `depth`. */
   readonly total: BacklogStats;
   readonly history: History;
   readonly syncTimes: readonly Point[];
@@ -26,16 +26,8 @@ export interface Snapshot extends Overview {
 /** The history's key for `total`. */
 export const TOTAL = '';
 
-const SUMMED = [
-  'depth',
-  'ready',
-  'inFlight',
-  'delayed',
-  'consumers',
-  'enqueued',
-  'acknowledged',
-  'deadLettered',
-] as const;
+const LEVELS_SUMMED = ['depth', 'ready', 'inFlight', 'delayed'] as const;
+const COUNTERS_SUMMED = ['enqueued', 'acknowledged', 'deadLettered'] as const;
 export const byName = new Intl.Collator('en', { numeric: true }).compare;
 
 export function keyOf({ name, subscription, clientId }: Place): string {
@@ -68,7 +60,10 @@ export function takeSnapshot(overview: Overview, before: Snapshot | undefined): 
     const movement = history.movement(row.key);
     return { ...row, title: titleOf(row.place), movement, diagnosis: diagnose(row.counts, movement, circumstances) };
   });
-  backlogs.sort((a, b) => rankOf(a) - rankOf(b) || byName(a.title, b.title));
+  const counts: Record<string, number> = {};
+  for (const { diagnosis } of backlogs) counts[diagnosis.label] = (counts[diagnosis.label] ?? 0) + 1;
+  const rarity = ({ diagnosis }: Backlog): number => counts[diagnosis.label];
+  backlogs.sort((a, b) => rankOf(a) - rankOf(b) || rarity(a) - rarity(b) || byName(a.title, b.title));
   return { ...overview, backlogs, total, history, syncTimes: extendSyncTimes(overview, previous) };
 }
 
@@ -78,11 +73,10 @@ export function rankOf({ diagnosis }: Backlog): number {
 
 function sum(rows: readonly QueueStats[]): BacklogStats {
   const total = { ...EMPTY_BACKLOG };
-  const graves = new Set(rows.map(({ deadLetterQueue }) => deadLetterQueue));
   for (const row of rows) {
+    for (const field of COUNTERS_SUMMED) total[field] += row[field];
     if (row.holdsDeadLetters) total.dead += row.depth;
-    // One that has just been emptied would bring its counters in at a stroke.
-    else if (row.depth > 0 || !graves.has(row.name)) for (const field of SUMMED) total[field] += row[field];
+    else for (const field of LEVELS_SUMMED) total[field] += row[field];
   }
   return total;
 }

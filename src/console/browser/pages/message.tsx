@@ -59,7 +59,7 @@ function Detail({ headers, properties, body, isDeadLetter }: MessageDetail): VNo
       {isDeadLetter && (
         <ul class="card findings">
           <Finding
-            subject={`It failed in ${named.get('deadLetterSource')}`}
+            subject={`It failed in ${named.get('deadLetterSource')}:`}
             diagnosis={{ level: 'warn', label: 'Dead letter', cause: named.get('deadLetterReason') ?? '' }}
           />
         </ul>

@@ -14,8 +14,11 @@ const NAMED = 3;
 
 export function OverviewPage({ snapshot }: View): VNode {
   const { stats, total, backlogs } = snapshot;
-  const troubles = diagnoseStore(stats);
   const states = byState(backlogs);
+  // A finding that names the queue says more than the store's of the same kind.
+  const troubles = diagnoseStore(stats).filter(({ label }) =>
+    states.every(([first]) => first.diagnosis.label !== label),
+  );
   const activity = ({ counts, movement }: Backlog): number => counts.depth + 60 * (movement?.enqueued ?? 0);
   const busiest = new Set(backlogs.toSorted((a, b) => activity(b) - activity(a)).slice(0, ROWS_SHOWN));
   return (
@@ -82,14 +85,16 @@ function byState(backlogs: readonly Backlog[]): Backlog[][] {
 }
 
 function StateFinding({ group }: { group: Backlog[] }): VNode {
-  const [{ diagnosis, title, place }] = group;
-  const rest = linkTo(place.subscription === undefined ? 'queues' : 'subscriptions', { filter: diagnosis.label });
+  const [{ diagnosis }] = group;
+  const rest = linkTo(group.at(-1)?.place.subscription === undefined ? 'queues' : 'subscriptions', {
+    filter: diagnosis.label,
+  });
   const subject = (
     <>
       {group.slice(0, NAMED).map((backlog, i) => [i > 0 && ', ', <BacklogLink backlog={backlog} />])}
       {group.length > NAMED && [' and ', <a href={rest}>{formatCount(group.length - NAMED)} more</a>]}
     </>
   );
-  const cause = group.length === 1 ? diagnosis.cause : `The deepest is ${title}. ${diagnosis.cause}`;
+  const cause = group.length === 1 ? diagnosis.cause : `In the first: ${diagnosis.cause}`;
   return <Finding diagnosis={{ ...diagnosis, cause }} subject={subject} />;
 }

@@ -7,6 +7,7 @@ import { BacklogLink } from '../parts/backlog-table.js';
 import { Card, Empty, Fields, Finding, Heading, Tiles } from '../parts/basics.js';
 import { Chart } from '../parts/chart.js';
 import { type Column, Table, numberColumn } from '../parts/table.js';
+import { type Backlog, titleOf } from '../snapshot.js';
 import type { View } from '../view.js';
 
 const HOLDERS_SHOWN = 10;
@@ -19,7 +20,7 @@ const PREPARED_COLUMNS: Column<Stats['prepared'][number]>[] = [
 ];
 
 export function StorePage(view: View): VNode {
-  const { stats, storeId, syncTimes, time } = view.snapshot;
+  const { stats, storeId, backlogs, syncTimes, time } = view.snapshot;
   const { disk, syncs, recovery, prepared } = stats;
   const troubles = diagnoseStore(stats);
   const size = (bytes: number | undefined): string | undefined =>
@@ -53,11 +54,18 @@ export function StorePage(view: View): VNode {
           ]}
         />
       )}
+      <Card title="Transactions in doubt">
+        {prepared.length === 0 ? (
+          <Empty>No transaction is prepared and undecided.</Empty>
+        ) : (
+          <Table rows={prepared} columns={PREPARED_COLUMNS} keyOf={({ xid }) => xid} />
+        )}
+      </Card>
       {disk && (
         <div class="pair">
           <Card title="What holds disk space">
             <Composition {...disk} />
-            <Holders holders={disk.holders} />
+            <Holders holders={disk.holders} backlogs={backlogs} />
           </Card>
           <div class="page">
             <Chart
@@ -70,13 +78,6 @@ export function StorePage(view: View): VNode {
           </div>
         </div>
       )}
-      <Card title="Transactions in doubt">
-        {prepared.length === 0 ? (
-          <Empty>No transaction is prepared and undecided.</Empty>
-        ) : (
-          <Table rows={prepared} columns={PREPARED_COLUMNS} keyOf={({ xid }) => xid} />
-        )}
-      </Card>
     </>
   );
 }
@@ -105,10 +106,10 @@ function Composition({ liveBytes, journalBytes, indexBytes, otherBytes, reserveB
   );
 }
 
-function Holders({ holders }: { holders: SpaceHolder[] }): VNode {
+function Holders({ holders, backlogs }: { holders: SpaceHolder[]; backlogs: readonly Backlog[] }): VNode {
   if (holders.length === 0) return <Empty>No message is stored.</Empty>;
   const columns: Column<SpaceHolder>[] = [
-    { title: 'Held by', kind: 'wide', cell: describeHolder },
+    { title: 'Held by', kind: 'wide', cell: (holder) => describeHolder(holder, backlogs) },
     numberColumn('Messages', ({ messages }) => messages),
     numberColumn('Size', ({ bytes }) => bytes, formatBytes),
   ];
@@ -125,11 +126,14 @@ function Holders({ holders }: { holders: SpaceHolder[] }): VNode {
   );
 }
 
-function describeHolder({ kind, name = '', subscription }: SpaceHolder): VNode | string {
-  if (kind === 'queue') return <BacklogLink backlog={{ place: { name }, title: name }} />;
+function describeHolder({ kind, name = '', subscription }: SpaceHolder, backlogs: readonly Backlog[]): VNode | string {
   if (kind === 'retention') return `Retention on ${name}`;
-  if (kind === 'subscription') return `${subscription ?? 'A subscriber'} on ${name}`;
-  return kind === 'dedup' ? 'Dedup keys' : 'Transactions in doubt';
+  if (kind === 'dedup') return 'Dedup keys';
+  if (kind === 'prepared') return 'Transactions in doubt';
+  if (kind === 'subscription' && subscription === undefined) return `A subscriber to ${name}`;
+  // Several clients may have a subscription of one name, and a holder does not say whose it is.
+  const found = backlogs.filter(({ place }) => place.name === name && place.subscription === subscription);
+  return found.length === 1 ? <BacklogLink backlog={found[0]} /> : titleOf({ name, subscription });
 }
 
 function Recovery({ clean, duration, replayedBytes, cutBytes, cutFile, rebuiltIndexes }: RecoveryStats): VNode {

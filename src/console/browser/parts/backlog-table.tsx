@@ -5,7 +5,7 @@ import { type Backlog, rankOf } from '../snapshot.js';
 import { Pill } from './basics.js';
 import { type Column, Table, numberColumn } from './table.js';
 
-export function BacklogLink({ backlog: { place, title } }: { backlog: Pick<Backlog, 'place' | 'title'> }): VNode {
+export function BacklogLink({ backlog: { place, title } }: { backlog: Backlog }): VNode {
   return (
     <a href={linkTo('backlog', { ...place })} title={title}>
       {title}

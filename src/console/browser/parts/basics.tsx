@@ -41,10 +41,10 @@ export function Finding({ diagnosis, subject }: { diagnosis: Diagnosis; subject?
     <li class={diagnosis.level}>
       <Pill diagnosis={diagnosis} />
       <div>
-        {subject && <p class="subject">{subject}</p>}
         <p>
-          {diagnosis.cause} <span class="muted">{diagnosis.remedy}</span>
+          {subject && <span class="subject">{subject}</span>} {diagnosis.cause}
         </p>
+        <p class="muted">{diagnosis.remedy}</p>
       </div>
     </li>
   );

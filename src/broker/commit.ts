@@ -1,6 +1,7 @@
 import { DONE } from '../model/deferred.js';
 import type { Envelope } from '../model/envelope.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
+import { yieldTurn } from '../platform/clock.js';
 import type { Log } from '../store/log.js';
 import { Reason } from '../store/records.js';
 import { Durability } from '../store/store.js';
@@ -10,6 +11,8 @@ import { Draft } from './draft.js';
 
 /** While more than this waits for the disk, a non-persistent send waits too. It also lets the event loop turn. */
 const MAX_UNAWAITED_BYTES = 2 ** 20;
+/** A commit with nothing to write waits for nothing, so a loop of them must be made to let the event loop turn. */
+const EMPTY_COMMITS_PER_TURN = 1024;
 
 /** Applies an application's sends and acknowledgements as one transaction. It may throw as well as reject. */
 export function commit(
@@ -62,13 +65,15 @@ function commitDraft(
   }
   for (const { dispatcher, envelope } of acks) draft.remove(dispatcher.backlog, Reason.acknowledged, envelope.offset);
   draft.checkCaps();
-  if (isPersistent) return draft.write(acks.length > 0 ? 'move' : 'send', durability);
-  return withoutWaiting(broker, sends, draft.write('send', Durability.written));
+  const write = draft.write(acks.length > 0 ? 'move' : 'send', isPersistent ? durability : Durability.written);
+  if (write === DONE)
+    return ++broker.emptyCommits % EMPTY_COMMITS_PER_TURN === 0 ? yieldTurn(broker.store.clock) : DONE;
+  return isPersistent ? write : withoutWaiting(broker, sends, write);
 }
 
 /** The sender goes on at once, so it is the consumers who wait for the write. */
 function withoutWaiting(broker: Broker, sends: readonly Envelope[], write: Promise<void>): Promise<void> {
-  if (write === DONE || broker.store.pendingBytes > MAX_UNAWAITED_BYTES) return write;
+  if (broker.store.pendingBytes > MAX_UNAWAITED_BYTES) return write;
   for (const { destination } of sends) {
     const { log, subscribers } = broker.routes.to(destination);
     if (log?.queue !== undefined) broker.queues.sourceOf(log).holdPollsFor(write);

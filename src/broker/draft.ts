@@ -101,7 +101,7 @@ export class Draft {
     }
     if (this.#placements.length + this.#removals.length === 0 && this.#commands === undefined) {
       if (store.failure !== undefined) throw store.failure;
-      return repeats === undefined ? DONE : Promise.all(repeats.awaited).then(() => undefined);
+      return repeats?.awaited.size ? Promise.all(repeats.awaited).then(() => undefined) : DONE;
     }
     const mayUseReserve = this.#placements.length === 0 || store.space.admit(this.bytes, claim);
     // A full disk refuses all that is not essential together, so a repeat never outlives the send that it repeats.

@@ -1,6 +1,6 @@
 import type { Wait } from '../model/options.js';
 import type { Delivery, PollMode } from '../model/provider.js';
-import type { Timer } from '../platform/clock.js';
+import { type Timer, yieldTurn } from '../platform/clock.js';
 import type { Holdings } from './holdings.js';
 import type { Intake } from './intake.js';
 import type { Link } from './link.js';
@@ -49,7 +49,11 @@ export class Receiver {
   receive<Result>(demand: Demand<Result>, wait: Wait | undefined): Promise<Result> {
     const isFirst = this.#waiters.size === 0 && !this.#intake.isPolling && this.#link.isStarted;
     const found = isFirst ? this.#poll(demand) : undefined;
-    if (found !== undefined && (found.length > 0 || wait?.timeout === 0)) return Promise.resolve(demand.accept(found));
+    if (found !== undefined && found.length > 0) return Promise.resolve(demand.accept(found));
+    // A caller that polls in a loop would otherwise keep the event loop from ever storing what it waits for.
+    if (wait?.timeout === 0 && (found !== undefined || !this.#link.isStarted)) {
+      return yieldTurn(this.#link.clock).then(() => demand.accept([]));
+    }
     return this.#wait(demand, wait, isFirst, found === undefined);
   }
 

@@ -75,7 +75,7 @@ export class Composer {
   #compose(to: Destination, body: unknown, options: SendOptions | undefined, now: number, copies: boolean): Envelope {
     let kind: BodyKind = BodyKind.text;
     let payload: string | Uint8Array;
-    if (typeof body === 'string') {
+    if (typeof body === 'string' && body.isWellFormed()) {
       payload = body;
     } else if (body instanceof Uint8Array || isBytes(body)) {
       kind = BodyKind.bytes;

@@ -15,11 +15,11 @@ const packr = new Packr({
 export const MAX_NESTING = 500;
 
 /**
- * msgpackr renames a `__proto__` key and may drop a string's leading U+FEFF. A value with either is stored
- * behind this byte, which MessagePack never uses, with one character put before each of its strings and keys.
+ * msgpackr renames a `__proto__` key and may drop a string's leading U+FEFF, and UTF-8 has no form for a lone surrogate.
+ * A value with any of these is stored behind this byte, which MessagePack never uses, with each of its strings and
+ * keys written as JSON.
  */
 const ESCAPED = 0xc1;
-const ESCAPE = '$';
 const BOM = 0xfeff;
 
 const QUICK_BYTES = 2 ** 20;
@@ -31,12 +31,12 @@ export function pack(value: unknown, name: string = 'value', maxBytes: number = 
   const survey = new Survey(name, maxBytes);
   survey.visit(value);
   if (!survey.needsEscape) return packr.pack(value);
-  return Buffer.concat([Buffer.of(ESCAPED), packr.pack(mapStrings(value, (text) => ESCAPE + text))]);
+  return Buffer.concat([Buffer.of(ESCAPED), packr.pack(mapStrings(value, (text) => JSON.stringify(text)))]);
 }
 
 export function unpack(bytes: Uint8Array): unknown {
   if (bytes[0] !== ESCAPED) return packr.unpack(bytes);
-  return mapStrings(packr.unpack(bytes.subarray(1)), (text) => text.slice(ESCAPE.length));
+  return mapStrings(packr.unpack(bytes.subarray(1)), (text) => JSON.parse(text) as string);
 }
 
 export function isBytes(value: unknown): value is Uint8Array | ArrayBuffer {
@@ -49,7 +49,7 @@ export function tooLarge(what: string, maxBytes: number): SpoolError {
 
 /** The quick way for the common value: small, shallow and plain. Negative for any other, which needs a `Survey`. */
 function roomAfter(value: unknown, room: number, levels: number): number {
-  if (typeof value === 'string') return value.charCodeAt(0) === BOM ? -1 : room - 1 - value.length;
+  if (typeof value === 'string') return isFragile(value) ? -1 : room - 1 - value.length;
   if (typeof value === 'number' || typeof value === 'boolean' || value === null || value === undefined) return room - 1;
   if (typeof value !== 'object' || levels === 0) return -1;
   if (Array.isArray(value)) {
@@ -63,9 +63,13 @@ function roomAfter(value: unknown, room: number, levels: number): number {
   return room - 1;
 }
 
+function isFragile(text: string): boolean {
+  return text.charCodeAt(0) === BOM || !text.isWellFormed();
+}
+
 /** msgpackr asks an object for the last two, so own keys of those names mislead it. */
 function isMisleading(key: string): boolean {
-  return key.charCodeAt(0) === BOM || key === '__proto__' || key === 'constructor' || key === 'hasOwnProperty';
+  return isFragile(key) || key === '__proto__' || key === 'constructor' || key === 'hasOwnProperty';
 }
 
 function mapStrings(value: unknown, change: (text: string) => string): unknown {
@@ -96,7 +100,7 @@ class Survey {
     if (++this.#bytes > this.#maxBytes) throw tooLarge(`The ${this.#name}`, this.#maxBytes);
     if (typeof value === 'string') {
       this.#bytes += value.length;
-      if (value.charCodeAt(0) === BOM) this.needsEscape = true;
+      if (isFragile(value)) this.needsEscape = true;
     } else if (typeof value === 'object') {
       if (value !== null) this.#visitObject(value);
     } else if (typeof value === 'bigint') {

@@ -10,6 +10,8 @@ const packr = new Packr({
   copyBuffers: true,
   useToJSON: false,
   int64AsType: 'bigint',
+  // Its references would let a few bytes from a client stand for a value of any size.
+  structuredClone: false,
 });
 
 export const MAX_NESTING = 500;

@@ -1,5 +1,5 @@
 import type { Envelope, Headers } from '../model/envelope.js';
-import { SpoolError, show } from '../model/errors.js';
+import { SpoolError, ignore, show } from '../model/errors.js';
 import { type Backlog, type Mark, Phase } from '../store/backlog.js';
 import { type Holding, Reason } from '../store/records.js';
 import type { Prepared } from '../store/state.js';
@@ -12,12 +12,21 @@ import { type Held, release } from './release.js';
 import { Pace } from './walk.js';
 
 export const MAX_PREPARED = 100_000;
+/** Sends up to this size in all are also kept in memory, so that a commit which follows soon need not read them. */
+const MAX_KEPT_BYTES = 2 ** 20;
+
+interface Send {
+  readonly envelope: Envelope;
+  readonly clientId: string | undefined;
+}
 
 /** The store as a participant in two-phase commit. Sends wait in a log of their own, and are routed at commit. */
 export class PreparedTransactions {
   readonly #broker: Broker;
   /** The xids whose prepare or outcome is being written. */
   readonly #busy: Map<string, Promise<unknown>> = new Map();
+  readonly #kept: Map<string, { readonly sends: Send[]; readonly bytes: number }> = new Map();
+  #keptBytes: number = 0;
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -56,23 +65,30 @@ export class PreparedTransactions {
       const s = { to: envelope.destination, dedupId: envelope.dedupId, clientId };
       draft.place(state.staging, envelope.forward(state.staging.destination, { ...envelope.headers, s }));
     }
-    const marks = new Map<Dispatcher, [number, Mark][]>();
-    for (const { dispatcher, envelope, deliveryCount: deliveries } of acks) {
-      const list = marks.get(dispatcher) ?? [];
-      marks.set(dispatcher, list);
-      list.push([envelope.offset, { deliveries, phase: Phase.idle, due: 0, group: 0 }]);
+    const holdings = new Map<Dispatcher, Holding>();
+    for (const { dispatcher, envelope, deliveryCount } of acks) {
+      const { log, reader, marks } = dispatcher.backlog;
+      if (!holdings.has(dispatcher)) holdings.set(dispatcher, { log: log.id, reader, offsets: [] });
+      holdings.get(dispatcher)?.offsets.push(envelope.offset);
+      // It goes first, so that a rollback after any crash knows the count. No mark means a first delivery.
+      if (deliveryCount > 1 || marks.has(envelope.offset)) markSeen(dispatcher, envelope.offset, deliveryCount);
     }
-    const holdings = [...marks].map(([{ backlog }, list]): Holding => ({
-      log: backlog.log.id,
-      reader: backlog.reader,
-      offsets: list.map(([offset]) => offset),
-    }));
-    draft.command({ op: 'prepare', xid, time: store.clock.now(), staged: sends.length, holdings });
-    // They go first, so that a rollback after any crash knows that the messages were seen.
-    for (const [dispatcher, list] of marks) dispatcher.mark(list, Durability.written).catch(() => undefined);
-    const parked = draft.write(acks.length > 0 ? 'move' : 'send', Durability.synced).then(() => {
-      for (const { dispatcher, envelope } of acks) dispatcher.park(envelope.offset, envelope.groupHash);
+    draft.command({
+      op: 'prepare',
+      xid,
+      time: store.clock.now(),
+      staged: sends.length,
+      holdings: [...holdings.values()],
     });
+    const write = draft.write(acks.length > 0 ? 'move' : 'send', Durability.synced);
+    this.#keep(xid, sends, clientId, draft.bytes);
+    const parked = write.then(
+      () => acks.forEach(({ dispatcher, envelope }) => dispatcher.park(envelope.offset, envelope.groupHash)),
+      (error: unknown) => {
+        this.#takeKept(xid);
+        throw error;
+      },
+    );
     await this.#exclusively(xid, parked);
   }
 
@@ -102,21 +118,40 @@ export class PreparedTransactions {
     rehearsal.checkCaps();
   }
 
-  async #commit(prepared: Prepared): Promise<void> {
-    const { store, queues } = this.#broker;
+  #keep(xid: string, sends: readonly Envelope[], clientId: string | undefined, bytes: number): void {
+    if (sends.length === 0 || this.#keptBytes + bytes > MAX_KEPT_BYTES) return;
+    this.#keptBytes += bytes;
+    this.#kept.set(xid, { sends: sends.map((envelope) => ({ envelope: envelope.copy(), clientId })), bytes });
+  }
+
+  #takeKept(xid: string): Send[] | undefined {
+    const kept = this.#kept.get(xid);
+    this.#kept.delete(xid);
+    this.#keptBytes -= kept?.bytes ?? 0;
+    return kept?.sends;
+  }
+
+  async #readStaged(prepared: Prepared): Promise<Send[]> {
+    const { store } = this.#broker;
     const { staging } = store.state;
     const pace = new Pace(store);
-    const staged: Envelope[] = [];
+    const sends: Send[] = [];
     for (const offset of (staging.queue as Backlog).waiting.values(...prepared.staged)) {
-      staged.push(store.reader.read(staging, offset));
-      if (pace.isDue()) await pace.pause();
-    }
-    const draft = new Draft(this.#broker);
-    for (const stored of staged) {
+      const stored = store.reader.read(staging, offset);
       const { s, ...headers } = stored.headers as Headers & Required<Pick<Headers, 's'>>;
       const envelope = stored.forward(s.to, headers);
       envelope.dedupId = s.dedupId;
-      if (!queues.isGone(s.to)) draft.send(envelope, s.clientId);
+      sends.push({ envelope, clientId: s.clientId });
+      if (pace.isDue()) await pace.pause();
+    }
+    return sends;
+  }
+
+  async #commit(prepared: Prepared): Promise<void> {
+    const sends = this.#takeKept(prepared.xid) ?? (await this.#readStaged(prepared));
+    const draft = new Draft(this.#broker);
+    for (const { envelope, clientId } of sends) {
+      if (!this.#broker.queues.isGone(envelope.destination)) draft.send(envelope, clientId);
     }
     for (const [{ backlog }, offset] of this.#holdings(prepared)) draft.remove(backlog, Reason.acknowledged, offset);
     draft.command({ op: 'settle', xid: prepared.xid });
@@ -125,6 +160,11 @@ export class PreparedTransactions {
 
   async #rollBack(prepared: Prepared, reason: string | undefined): Promise<void> {
     const { store } = this.#broker;
+    this.#takeKept(prepared.xid);
+    // They go first, so that no crash can make these messages pass for unseen.
+    for (const [dispatcher, offset] of this.#holdings(prepared)) {
+      if (!dispatcher.backlog.marks.has(offset)) markSeen(dispatcher, offset, 1);
+    }
     await store.command({ op: 'settle', xid: prepared.xid }, Durability.synced);
     const held: Held[] = [];
     for (const [dispatcher, offset] of this.#holdings(prepared)) {
@@ -154,8 +194,13 @@ export class PreparedTransactions {
   }
 
   #exclusively(xid: string, work: Promise<void>): Promise<void> {
-    const done = work.finally(() => this.#busy.delete(xid));
-    this.#busy.set(xid, Promise.allSettled([done]));
-    return done;
+    const leave = (): unknown => this.#busy.delete(xid);
+    this.#busy.set(xid, work.then(leave, leave));
+    return work;
   }
+}
+
+function markSeen(dispatcher: Dispatcher, offset: number, deliveries: number): void {
+  const mark: Mark = { deliveries, phase: Phase.idle, due: 0, group: 0 };
+  dispatcher.mark([[offset, mark]], Durability.written).catch(ignore);
 }

@@ -19,6 +19,7 @@ export class TransactionState {
   preparing: Promise<void> | undefined = undefined;
   isOver: boolean = false;
   abortReason: SpoolError | undefined = undefined;
+  onAbort: ((reason: SpoolError) => void) | undefined = undefined;
   #controller: AbortController | undefined = undefined;
 
   constructor(link: Link, delivery: Delivery) {
@@ -36,6 +37,7 @@ export class TransactionState {
   abort(reason: SpoolError): void {
     this.isOver = true;
     this.abortReason ??= reason;
+    this.onAbort?.(this.abortReason);
     this.#controller?.abort(reason);
   }
 
@@ -64,6 +66,11 @@ export class HandlerTransaction implements Transaction {
 
   get signal(): AbortSignal {
     return this.#state.signal;
+  }
+
+  /** For the transaction manager, which would otherwise pay for a signal with every message. Takes one listener. */
+  static onAbort(tx: Transaction, listener: (reason: unknown) => void): void {
+    (tx as HandlerTransaction).#state.onAbort = listener;
   }
 
   send(to: Target, body: unknown, options?: SendOptions): Promise<string> {

@@ -147,13 +147,27 @@ export class Envelope implements Selectable {
 
   /** The same message, with its id, bound for `destination` with other headers. */
   forward(destination: Destination, headers: Headers): Envelope {
-    const copy = new Envelope(destination, this.prefix, this.serial, this.timestamp, this.bodyKind, this.payload);
+    const copy = this.#clone(destination, this.payload);
+    copy.setHeaders(headers);
+    return copy;
+  }
+
+  /** The same send, sharing no bytes that its sender could change. */
+  copy(): Envelope {
+    const { payload, packedHeaders } = this;
+    const copy = this.#clone(this.destination, typeof payload === 'string' ? payload : Buffer.from(payload));
+    copy.packedHeaders = packedHeaders && Buffer.from(packedHeaders);
+    copy.dedupId = this.dedupId;
+    return copy;
+  }
+
+  #clone(destination: Destination, payload: string | Uint8Array): Envelope {
+    const copy = new Envelope(destination, this.prefix, this.serial, this.timestamp, this.bodyKind, payload);
     copy.priority = this.priority;
     copy.persistent = this.persistent;
     copy.expiration = this.expiration;
     copy.due = this.due;
     copy.groupHash = this.groupHash;
-    copy.setHeaders(headers);
     return copy;
   }
 }

@@ -12,12 +12,12 @@ test("--version is the package's", async () => {
 
 test('the manual names every command and flag that --help lists', async () => {
   const manual = readFileSync(new URL('../../docs/cli.md', import.meta.url), 'utf8');
-  const commands = (await ok(['--help'])).split('Commands:')[1].match(/(?<=^ {2})(?!help)[a-z]+/gm)!;
+  const commands = (await ok(['--help'])).split('Commands:')[1].match(/(?<=^ {2})(?!help)[a-z-]+/gm)!;
   expect(commands).toEqual(expect.arrayContaining(['send', 'receive', 'stats', 'verify', 'dump', 'bench']));
   const helps = await Promise.all(commands.map((command) => ok([command, '--help'])));
   const flags = new Set(helps.join('').match(/(?<=^ {2})--[a-z-]+/gm));
   expect(flags).toContain('--lock-timeout');
-  expect(commands.filter((command) => !manual.includes(`\`${command} `))).toEqual([]);
+  expect(commands.filter((command) => !new RegExp(`\`${command}[ \`]`).test(manual))).toEqual([]);
   expect([...flags].filter((flag) => !new RegExp(`${flag}[ \`]`).test(manual))).toEqual([]);
 });
 

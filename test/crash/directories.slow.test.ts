@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
@@ -84,4 +84,13 @@ test('no store is begun in or below a read-only directory', async () => {
     expect(await attempt({ store, unprivileged: true })).toMatch(/^SpoolError IO_FAILED: .*permission denied/);
   }
   expect(snapshot(directory)).toEqual({});
+});
+
+test.runIf(process.getuid?.() === 0)("a command run by root leaves a service's store to that service", async () => {
+  const store = newPath();
+  mkdirSync(store);
+  setModes(store, 0o755, 0o644);
+  chownSync(store, 65534, 65534);
+  expect((await spoolmq(['send', store, 'q'], 'from root')).code).toBe(0);
+  expect(await attempt({ store, unprivileged: true })).toBe('open\n');
 });

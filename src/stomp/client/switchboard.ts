@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Deferred } from '../../model/deferred.js';
-import { SpoolError, describeThrown, hasCode, ignore } from '../../model/errors.js';
+import { type ErrorCode, SpoolError, describeThrown, hasCode, ignore } from '../../model/errors.js';
 import type { Watcher } from '../../model/provider.js';
 import { Interruption } from './line.js';
 import type { Leg } from './remote-provider.js';
 
 const FIRST_RETRY_MS = 10;
+/** After these, another attempt to connect may succeed. */
+const PASSING: readonly ErrorCode[] = ['DISCONNECTED', 'BUSY', 'LOCKED', 'TIMEOUT', 'CLOSED'];
 
 export interface Redial {
-  /** Makes a new leg. DISCONNECTED, BUSY and LOCKED are worth another attempt. */
   dial(): Promise<Leg>;
   /** Sets up on a new leg what the last one had. */
   restore(leg: Leg): Promise<void>;
@@ -116,7 +117,7 @@ export class Switchboard {
       } catch (error) {
         await leg?.close().catch(ignore);
         this.#trouble = error;
-        if (hasCode(error, 'DISCONNECTED') || hasCode(error, 'BUSY') || hasCode(error, 'LOCKED')) continue;
+        if (PASSING.some((code) => hasCode(error, code))) continue;
         return this.#fail(error as SpoolError);
       }
       this.use(leg);

@@ -19,6 +19,8 @@ const DELIVERY_BACKLOG_BYTES = 256 * KiB;
 const MAX_BACKLOG_BYTES = 8192 * KiB;
 /** While frames wait, the socket is read this far ahead, so that heart-beats are still heard. */
 const READ_AHEAD_BYTES = 256 * KiB;
+/** A WebSocket gives up no part of a message, so this is what bounds the cost of a client that has not logged in. */
+const MAX_UNCONNECTED_BYTES = 4096 * KiB;
 const FRAMES_PER_TURN = 512;
 /** A socket that is closed with unread input is reset, and the client could lose the last frames. */
 const LINGER_MS = 1000;
@@ -56,11 +58,8 @@ export class Peer {
       void this.fail(new SpoolError('TIMEOUT', `A client must connect within ${limits.connectTimeout} ms.`));
     this.#deadline = setTimeout(late, timeout).unref();
     channel.socket.on('error', ignore).on('drain', () => setImmediate(this.#drained));
+    channel.socket.on('data', this.#limitUnconnected);
     channel.read({ data: (chunk) => this.#read(chunk), end: () => this.#endInput() });
-  }
-
-  get isConnected(): boolean {
-    return this.#welcome !== undefined;
   }
 
   get isHolding(): boolean {
@@ -117,6 +116,10 @@ export class Peer {
     this.#isInputOver = true;
     this.#pump();
   }
+
+  readonly #limitUnconnected = (): void => {
+    if (this.#channel.socket.bytesRead > MAX_UNCONNECTED_BYTES) this.#channel.socket.destroy();
+  };
 
   readonly #drained = (): void => {
     this.#dialect?.resume();
@@ -180,6 +183,7 @@ export class Peer {
     const { version, heartbeat, connected } = (this.#welcome = await greet(this, frame));
     if (this.#closed !== undefined) return;
     clearTimeout(this.#deadline);
+    this.#channel.socket.off('data', this.#limitUnconnected);
     this.version = this.#parser.version = version;
     this.#parser.limits = { ...limits, bodyBytes: limits.frameBytes };
     this.write(connected);

@@ -1,0 +1,140 @@
+import { randomBytes } from 'node:crypto';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { connect } from '../../src/index.js';
+import { pack } from '../../src/model/codec.js';
+import { bodies, eventually, range } from '../support/messages.js';
+import { rejectsWith } from '../support/temp.js';
+import { connectForTest, startBroker } from './broker.js';
+import { RawClient, frame } from './raw-client.js';
+
+const q = { destination: '/queue/q' };
+
+test('a frame past a limit ends its connection', async () => {
+  const { client, url } = await startBroker({ limits: { frameBytes: 1000, headers: 10, headerBytes: 500 } });
+  for (const [headers, cause] of [
+    [{ 'content-length': 1001 }, '1000 bytes'],
+    [{ long: 'x'.repeat(500) }, '500 bytes'],
+    [Object.fromEntries(range(10).map((n) => [`h${n}`, n])), '10 lines'],
+  ] as const) {
+    const sender = await client();
+    sender.write('SEND', { ...q, ...headers });
+    await sender.expectFatal('MESSAGE_TOO_LARGE', cause);
+  }
+  const own = await connectForTest(url);
+  await rejectsWith(own.send('q', 'x'.repeat(1000)), 'MESSAGE_TOO_LARGE', 'frameBytes');
+  await own.send('q', 'fits');
+  expect(own.warnings).toEqual([]);
+});
+
+test('connections are limited, and one that ends makes room', async () => {
+  const { client, url } = await startBroker({ limits: { connections: 2 } });
+  const [first] = [await client(), await client()];
+  await rejectsWith(connect(url), 'BUSY', '2 connections');
+  first.socket.destroy();
+  await eventually(() => connectForTest(url));
+});
+
+test('a client that does not connect in time is dropped, whatever it has begun', async () => {
+  const { port } = await startBroker({ limits: { connectTimeout: 100 } });
+  const clients = await Promise.all(range(4).map(() => RawClient.open(port)));
+  ['', '\n', 'CONNECT\nlogin:', 'GET / HTTP/1.1\r\n'].forEach((start, i) => clients[i].socket.write(start));
+  await Promise.all(clients.map(({ closed }) => closed));
+  expect(clients.flatMap(({ frames }) => frames).filter(({ command }) => command !== 'ERROR')).toEqual([]);
+});
+
+test('subscriptions, temporary queues and transactions are limited', async () => {
+  const limits = { subscriptions: 1, transactions: 1, transactionBytes: 2000 };
+  const { client, url } = await startBroker({ limits });
+  const plain = await client();
+  await plain.ok('SUBSCRIBE', { destination: '/temp-queue/a', id: 1 });
+  await plain.refused('BUSY', '1 subscriptions', 'SUBSCRIBE', { ...q, id: 2 });
+  await plain.refused('BUSY', '1 temporary queues', 'SEND', { ...q, 'reply-to': '/temp-queue/b' });
+  await plain.ok('BEGIN', { transaction: 1 });
+  await plain.refused('BUSY', '1 open transactions', 'BEGIN', { transaction: 2 });
+  await plain.ok('SEND', { ...q, transaction: 1 }, 'x'.repeat(1000));
+  await plain.refused('MESSAGE_TOO_LARGE', '2000', 'SEND', { ...q, transaction: 1 }, 'x'.repeat(1000));
+  const own = await connectForTest(url);
+  await own.listen('q', String);
+  await rejectsWith(own.listen('q', String), 'BUSY', '1 consumers');
+});
+
+test('a client holds no more than heldBytes, and gets more once it acknowledges', async () => {
+  const { client, url, local } = await startBroker({ limits: { heldBytes: 1000 } });
+  const plain = await client();
+  for (const to of ['q', 'q', 'own', 'own']) await local.send(to, 'x'.repeat(1000));
+  await plain.ok('SUBSCRIBE', { ...q, id: 1, ack: 'client' });
+  const { headers } = await plain.message();
+  await plain.expectQuiet();
+  await plain.ok('ACK', { id: headers.ack });
+  await plain.message();
+
+  const consumer = await (await connectForTest(url)).createSession('client').createConsumer('own');
+  const first = await consumer.receive();
+  await rejectsWith(consumer.receive(), 'BUSY', 'unacknowledged');
+  await first!.ack();
+  expect(await consumer.receive()).not.toBeNull();
+});
+
+test('a client that does not read is sent little, delays no other, and gets the rest when it reads again', async () => {
+  const { client, local, row } = await startBroker();
+  const [stalled, other] = [await client(), await client()];
+  const body = 'x'.repeat(50_000);
+  await stalled.ok('SUBSCRIBE', { ...q, id: 1 });
+  stalled.socket.pause();
+  await local.sendBatch(
+    'q',
+    range(800).map(() => ({ body })),
+  );
+  for (const word of ['a', 'b', 'c']) await other.sendAll('/queue/other', word);
+  const { depth, inFlight } = (await row())!;
+  expect(depth).toBeGreaterThan(400);
+  expect(inFlight).toBeLessThan(20);
+  stalled.socket.resume();
+  await eventually(() => expect(stalled.frames.length).toBe(800));
+});
+
+test('a client that floods and never reads is no longer read from', async () => {
+  const { client, row } = await startBroker();
+  const [flooder, other] = [await client(), await client()];
+  const count = 2000;
+  const one = frame('SEND', { ...q, persistent: 'false', receipt: 'r'.repeat(50_000) });
+  flooder.socket.pause();
+  for (let i = 0; i < count; i++) flooder.socket.write(one);
+  let [depth, unchanged] = [0, 0];
+  while (unchanged < 20) {
+    await other.sendAll('/queue/other', 'a');
+    const now = (await row())?.depth ?? 0;
+    [depth, unchanged] = [now, now === depth && now > 0 ? unchanged + 1 : 0];
+  }
+  expect(depth).toBeLessThan(count / 2);
+});
+
+test("no call, however wrong its arguments, stops the store or stores what can't be read", async () => {
+  const { client, local, browse } = await startBroker();
+  const own = await client({ 'spoolmq-protocol': '1' });
+  const call = (name: string, args: unknown) => {
+    const body = Buffer.isBuffer(args) ? args : pack(args);
+    return own.ask('SEND', { 'spoolmq-call': name, 'content-length': body.length }, body);
+  };
+  const odd = [null, undefined, -1, 0, 1, 2, 1.5, NaN, 2 ** 53, 5n, '', 'q', true, [], [1, 1], {}, randomBytes(9)];
+  const headers = [{ p: 5 }, { p: { a: {} } }, { u: true, p: { a: 1 } }, { g: 1 }, { r: 5 }, { b: {} }, { s: 1, o: 1 }];
+  const value = fc.constantFrom<unknown>(...odd, ...[...headers, null, 5].map((each) => pack(each)), Buffer.of(0xdc));
+  const good = ['queue', 'q', null, 1, Date.now(), 2, pack({ fine: true }), 4, true, 0, 0, null];
+  const target = fc.constantFrom('q', { kind: 'topic', name: 't' }, { outcome: 'failed', delay: -1 }, { policy: 5 });
+  const names = ['commit', 'release', 'subscribe', 'poll', 'closeFeed', 'unsubscribe', 'browse', 'page', 'prepare'];
+  const more = ['settle', 'remember', 'claim', 'configure', 'redrive', 'createTemporaryQueue', 'constructor'];
+  const calls = fc.oneof(
+    fc.tuple(fc.nat(11), value).map(([i, wrong]) => ['commit', [[[good.with(i, wrong as any), null]], []]]),
+    fc.tuple(fc.constantFrom(...names, ...more), fc.oneof(value, fc.array(fc.oneof(value, target), { maxLength: 3 }))),
+  );
+  const answers = await Promise.all(fc.sample(calls, { seed: 7, numRuns: 600 }).map(([n, a]) => call(n as string, a)));
+  expect(answers.filter(({ command }) => command === 'ERROR').length).toBeGreaterThan(400);
+
+  // A list that holds itself, by MessagePack's extension for references.
+  const cycle = Buffer.from('d6690000000191d67000000001', 'hex');
+  expect((await call('commit', [[[good.with(6, cycle), null]], []])).body).toContain('extension is disabled');
+  expect((await call('commit', [[[good, null]], []])).command).toBe('RECEIPT');
+  expect(bodies(await browse())).toContainEqual({ fine: true });
+  expect(local.errors).toEqual([]);
+});

@@ -49,6 +49,8 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 const program = new Command('spoolmq')
   .description('An embedded message broker. A store is a directory or a URL; a destination is NAME or topic:NAME.')
   .version(version)
+  // With their arguments, the commands would leave no room for their summaries in 80 columns.
+  .configureHelp({ subcommandTerm: (command) => command.name() })
   .showHelpAfterError('Add --help to see how it is used.')
   .exitOverride();
 for (const register of COMMANDS) register(program);

@@ -1,8 +1,5 @@
 import { measure } from '../backlog/measure.js';
 import { interleave, median, megabytes, milliseconds, select, table, times, verdict, whole } from '../harness/index.js';
-import { ENTRANTS, FLOORS } from '../throughput/catalogue.js';
-import { equip, runContest } from '../throughput/contest.js';
-import { targetsTable } from '../throughput/tables.js';
 
 const MOST_FAN_OUT_BYTES = 1.5;
 /** Ten times the messages may take this many times as long, and count as linear. Quadratic would be 100. */
@@ -16,14 +13,10 @@ const SHAPES = [
 ];
 
 export async function run(settings) {
-  const chosen = select([{ name: 'fan-out' }, ...SHAPES, { name: 'floors' }], settings.workloads);
+  const chosen = select([{ name: 'fan-out' }, ...SHAPES], settings.workloads);
   const has = (name) => chosen.some((workload) => workload.name === name);
   const shapes = SHAPES.filter(({ name }) => has(name));
-  const sections = [
-    has('fan-out') && (await fanOut(settings)),
-    shapes.length > 0 && (await growth(shapes, settings)),
-    has('floors') && (await floors(settings)),
-  ];
+  const sections = [has('fan-out') && (await fanOut(settings)), shapes.length > 0 && (await growth(shapes, settings))];
   return { markdown: sections.filter(Boolean).join('\n\n') };
 }
 
@@ -53,10 +46,4 @@ async function growth(shapes, { directory, size, rounds }) {
     rows.push([title, milliseconds(short), milliseconds(long), times(long / short), ...limit]);
   }
   return table(['Draining a queue of', ...counts.map(whole), 'Ratio', 'At most', 'Result'], rows);
-}
-
-async function floors(settings) {
-  const entrants = select(ENTRANTS, settings.entrants).filter(({ name }) => FLOORS[0].entrants.includes(name));
-  await equip(entrants);
-  return targetsTable(await runContest(FLOORS, entrants, settings));
 }

@@ -4,6 +4,7 @@ import { BODIES } from './traffic.js';
 export const ENTRANTS = [
   { name: 'spoolmq', title: 'spoolmq', share: 1, backlog: 1 },
   { name: 'sqlite', title: 'SQLite', isPeer: true, share: 1, backlog: 1 },
+  { name: 'sqlite-rows', title: 'SQLite by row', isPeer: true, share: 1 },
   { name: 'lmdb', title: 'LMDB', isPeer: true, share: 1, backlog: 1 },
   { name: 'plainjob', title: 'plainjob', isPeer: true, share: 0.3, backlog: 0.02 },
   { name: 'redis', title: 'Redis Streams', isPeer: true, needsRedis: true, share: 0.3, backlog: 0.02 },
@@ -11,7 +12,8 @@ export const ENTRANTS = [
   { name: 'disk', title: 'Disk limit', share: 0.5 },
 ];
 
-const ALL = ENTRANTS.map(({ name }) => name);
+const ALL = ENTRANTS.map(({ name }) => name).filter((name) => name !== 'sqlite-rows');
+const WITH_ROWS = [...ALL, 'sqlite-rows'];
 const KINDS = ['send', 'cycle'];
 const overPeers = (ratio) => ({ ratio, against: ENTRANTS.filter(({ isPeer }) => isPeer).map(({ name }) => name) });
 
@@ -23,8 +25,8 @@ function workload(fields) {
 const inFlight = (kind, width) => ({ name: `${kind}-${width}`, title: `${kind}, ${width} in flight`, kind, width });
 
 export const HEADLINE = [
-  ...KINDS.map((kind) => workload({ ...inFlight(kind, 256), target: overPeers(2) })),
-  ...KINDS.map((kind) => workload({ ...inFlight(kind, 1), target: overPeers(1.1) })),
+  ...KINDS.map((kind) => workload({ ...inFlight(kind, 256), entrants: WITH_ROWS, target: overPeers(2) })),
+  ...KINDS.map((kind) => workload({ ...inFlight(kind, 1), entrants: WITH_ROWS, target: overPeers(1.1) })),
   ...KINDS.map((kind) =>
     workload({
       name: `${kind}-batch`,
@@ -91,8 +93,9 @@ export const ON_SLOW_DISK = [1, 16, 256, 4096].map((width) =>
 export const WORKLOADS = [...HEADLINE, ...BY_BODY, ...BY_POLICY, ...ON_SLOW_DISK];
 
 /** What must hold against SQLite alone, whatever features are added. */
-export const FLOORS = HEADLINE.slice(0, 4).map((headline) => ({
-  ...headline,
-  entrants: ['spoolmq', 'sqlite'],
-  target: { ratio: headline.width === 1 ? 0.9 : 1.5, against: ['sqlite'] },
-}));
+export const FLOORS = HEADLINE.slice(0, 4).flatMap((headline) =>
+  ['sqlite-rows', 'sqlite'].map((rival) => ({
+    ...headline,
+    target: { ratio: headline.width === 1 ? 0.9 : 1.5, against: [rival] },
+  })),
+);

@@ -1,12 +1,11 @@
-import { connectOn } from '../../src/connect/connect.js';
-import { nodePlatform } from '../../src/platform/node-platform.js';
 import { describeConformance, type Deployment, type StoreOptions } from '../conformance/suite.js';
 import { tempDirectory } from '../support/temp.js';
+import { connectElsewhere } from './elsewhere.js';
 
-/** Open stores are listed by platform, so with one of its own the holder is as good as another process. */
+/** Every connection of a scenario is attached to the holder through its socket. */
 async function start(options: StoreOptions): Promise<Deployment> {
   const url = tempDirectory();
-  const hold = (given: StoreOptions) => connectOn({ ...nodePlatform }, url, { ...given, share: true });
+  const hold = (given: StoreOptions) => connectElsewhere(url, { ...given, share: true });
   let holder = await hold(options);
   return {
     url,
@@ -19,4 +18,4 @@ async function start(options: StoreOptions): Promise<Deployment> {
   };
 }
 
-describeConformance({ name: 'a shared directory', start, variants: ['live', 'restarted'] });
+describeConformance({ name: 'a shared directory', start, variants: ['live'] });

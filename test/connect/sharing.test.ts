@@ -1,0 +1,123 @@
+import { chmodSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { connectOn } from '../../src/connect/connect.js';
+import { isShared } from '../../src/connect/share-socket.js';
+import { connect, type ConnectOptions } from '../../src/index.js';
+import { Deferred } from '../../src/model/deferred.js';
+import { nodePlatform } from '../../src/platform/node-platform.js';
+import { connectForTest } from '../stomp/broker.js';
+import { bodies, collect, drain, eventually, range } from '../support/messages.js';
+import { rejectsWith, tempDirectory } from '../support/temp.js';
+import { connectElsewhere } from './elsewhere.js';
+
+const share = (directory: string, options?: ConnectOptions) =>
+  connectForTest(directory, { share: true, ...options }, connectElsewhere);
+
+test('as each holder closes the next takes over, and no send fails, is repeated or changes places', async () => {
+  const directory = tempDirectory();
+  const holders = [await share(directory), await share(directory), await share(directory)];
+  const sender = await share(directory);
+  const sends: Promise<string>[] = [];
+  for (const holder of holders) {
+    sends.push(...range(500, sends.length).map((n) => sender.send('q', n)));
+    const closing = holder.close();
+    await sends.at(-400);
+    sends.push(...range(500, sends.length).map((n) => sender.send('q', n)));
+    await closing;
+  }
+  const ids = await Promise.all(sends);
+  const received = await drain(await sender.createSession('individual').createConsumer('q'));
+  expect(bodies(received)).toEqual(range(3000));
+  expect(received.map(({ id }) => id)).toEqual(ids);
+  await sender.close();
+  expect(readdirSync(directory).filter((name) => name.startsWith('share'))).toEqual([]);
+});
+
+test('a holder that closes lets the handlers of others finish first', async () => {
+  const directory = tempDirectory();
+  const [holder, worker] = [await share(directory), await share(directory)];
+  const seen: unknown[] = [];
+  await worker.listen('q', async ({ body }) => {
+    if (seen.push(body) === 1) void holder.close();
+    await worker.send('log', body);
+  });
+  await Promise.all(range(5).map((n) => holder.send('q', n)));
+  await eventually(() => expect(seen).toEqual(range(5)));
+});
+
+test('a temporary queue, a claim and the clientId stay with the one who takes over', async () => {
+  const directory = tempDirectory();
+  const [holder, heir] = [await share(directory), await share(directory, { clientId: 'heir' })];
+  await heir.listen('echo', (m, tx) => tx.send(m.replyTo!, m.body, { correlationId: m.correlationId }));
+  await heir.claim('leader');
+  await heir.request('echo', 'before');
+  await holder.close();
+  expect((await heir.request('echo', 'after')).body).toBe('after');
+  await rejectsWith(share(directory, { clientId: 'heir' }), 'CONFLICT');
+  await rejectsWith((await share(directory)).claim('leader'), 'CONFLICT');
+});
+
+test("the settings of one who attaches are stored, and the store's fsync outlasts a takeover", async () => {
+  const directory = tempDirectory();
+  const holder = await share(directory, { fsync: { interval: 50 } });
+  await rejectsWith(share(directory, { fsync: 'always' }), 'CONFLICT', 'weaker');
+  const heir = await share(directory, { fsync: 'never', policy: { maxMessages: 1 } });
+  await holder.send('q', 'a');
+  await rejectsWith(holder.send('q', 'b'), 'QUEUE_FULL');
+  await holder.close();
+  await heir.send('other', 'a');
+  await share(directory, { fsync: { interval: 50 } });
+  await rejectsWith(share(directory, { fsync: 'always' }), 'CONFLICT', 'weaker');
+});
+
+test('unless both share, the second gets LOCKED with the remedy', async () => {
+  const directory = tempDirectory();
+  await connectForTest(directory);
+  expect(await isShared(directory)).toBe(false);
+  await rejectsWith(share(directory), 'LOCKED', '{ share: true }');
+  // A connection that joins in the holder's thread shares the store for as long as it stays open there.
+  await (await connect(directory, { share: true })).close();
+  expect(await isShared(directory)).toBe(true);
+  await share(directory);
+  await rejectsWith(connectElsewhere(directory), 'LOCKED', '{ share: true }');
+});
+
+test('those who come while the holder is still opening the store wait for it', async () => {
+  const directory = tempDirectory();
+  await (await connect(directory)).close();
+  const [stalled, resume] = [new Deferred(), new Deferred()];
+  const open: typeof nodePlatform.disk.open = async (path) => {
+    stalled.resolve();
+    await resume.promise;
+    return nodePlatform.disk.open(path);
+  };
+  const slow = { ...nodePlatform, disk: { ...nodePlatform.disk, open } };
+  const holding = connectForTest(directory, { share: true }, (url, options) => connectOn(slow, url, options));
+  await stalled.promise;
+  const attaching = share(directory);
+  expect(await isShared(directory)).toBe(true);
+  resume.resolve();
+  expect((await attaching).storeId).toBe((await holding).storeId);
+});
+
+test('a directory whose path is too long for a socket is shared all the same', async () => {
+  const directory = join(tempDirectory(), 'é'.repeat(100), 'x'.repeat(200));
+  const [holder, other] = [await share(directory), await share(directory)];
+  await other.send('q', 'a');
+  expect(statSync(join(directory, 'share.sock')).isSocket()).toBe(true);
+  await holder.close();
+  await other.send('q', 'b');
+  expect(bodies(await collect((await share(directory)).createSession('auto').browse('q')))).toEqual(['a', 'b']);
+});
+
+test.each([
+  [0o755, 0o600],
+  [0o770, 0o660],
+  [0o777, 0o666],
+])('the socket is open to those alone who may write to the directory (%#)', async (mode, expected) => {
+  const directory = tempDirectory();
+  chmodSync(directory, mode);
+  await share(directory);
+  expect(statSync(join(directory, 'share.sock')).mode & 0o777).toBe(expected);
+});

@@ -1,0 +1,60 @@
+import { readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { bodiesIn, eventually, launch, newPath, ok, using, type Running } from '../cli/run.js';
+import { range } from '../support/messages.js';
+
+const node = (fixture: string, store: string) =>
+  launch(process.execPath, [join(import.meta.dirname, 'fixtures', fixture), store]);
+
+/** The kernel lists who holds each flock, by inode. */
+function holderOf(store: string, workers: Running[]): Running {
+  const { ino } = statSync(store);
+  const holds = ({ child }: Running) => new RegExp(`FLOCK .* ${child.pid} \\S+:${ino} `);
+  const locks = readFileSync('/proc/locks', 'utf8');
+  return workers.find((worker) => holds(worker).test(locks)) ?? expect.fail('No worker holds the lock.');
+}
+
+test('four workers share a store, three are killed in turn, and each message is processed exactly once', async () => {
+  const store = newPath();
+  let workers = range(4).map(() => node('worker.js', store));
+  await Promise.all(workers.map(({ printed }) => printed('listening')));
+  const depths = async () => {
+    const { queues } = JSON.parse(await ok(['stats', store, '--json']));
+    return Object.fromEntries(queues.map(({ name, depth }: any) => [name, depth]));
+  };
+
+  const sent: string[] = [];
+  for (const isHolder of [true, false, true]) {
+    const lines = range(600, sent.length).map(String);
+    sent.push(...lines);
+    const holder = await eventually(() => holderOf(store, workers));
+    const victim = isHolder ? holder : workers.find((worker) => worker !== holder)!;
+    const isWorking = new Promise((resolve) => victim.child.stdout!.once('data', resolve));
+    await using(
+      store,
+      (feeder) =>
+        feeder.sendBatch(
+          'in',
+          lines.map((body) => ({ body })),
+        ),
+      { share: true },
+    );
+    await isWorking;
+    victim.child.kill('SIGKILL');
+    expect(await victim.done).toMatchObject({ signal: 'SIGKILL', stderr: '' });
+    workers = workers.filter((worker) => worker !== victim);
+  }
+
+  await eventually(() => holderOf(store, workers));
+  await eventually(async () => expect(await depths()).toEqual({ in: 0, out: sent.length }));
+  workers[0].child.kill('SIGTERM');
+  expect(await workers[0].done).toMatchObject({ code: 0, stderr: '' });
+  expect((await bodiesIn(store, 'out')).sort()).toEqual(sent.sort());
+});
+
+test('the workers of a cluster share a store, and sharing keeps none of them alive', async () => {
+  const store = newPath();
+  expect(await node('cluster.js', store).done).toMatchObject({ code: 0, stderr: '' });
+  expect((await bodiesIn(store)).sort()).toEqual([1, 2, 3]);
+});

@@ -2,17 +2,19 @@ import { hasCode } from '../model/errors.js';
 import type { BacklogStats } from '../model/stats.js';
 import type { Backlog } from '../store/backlog.js';
 import { type Block, Column } from '../store/block.js';
+import type { OffsetSet } from '../store/offset-set.js';
 import { Reason } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { Dispatcher } from './dispatcher.js';
+import { Search } from './search.js';
 import type { Pace } from './walk.js';
 
 /** A tally keeps this many due times, so a block's index is read once for so many messages that fall due. */
 const DUES_KEPT = 64;
 
-/** The messages of one block that were not due yet at `time`. */
+/** The messages of one block that were not due yet when it was made. It was last used at `time`. */
 interface Tally {
-  readonly time: number;
+  time: number;
   readonly delayed: number;
   /** The earliest of their due times, in order. */
   readonly dues: Float64Array;
@@ -63,8 +65,9 @@ export class Census {
   }
 
   /** Does the reading that `take` would do, in turns of the event loop. */
-  async prepare(store: Store, pace: Pace): Promise<void> {
+  async prepare(store: Store, dispatcher: Dispatcher | undefined, pace: Pace): Promise<void> {
     const { log } = this.#backlog;
+    if (dispatcher !== undefined && dispatcher.resting.size > 0) await endBackOffs(store, dispatcher, pace);
     if (log.upcoming[Column.due] === Infinity) return;
     const { end } = log;
     // Compaction may replace blocks between steps, so the place is kept as an offset.
@@ -73,12 +76,11 @@ export class Census {
     }
   }
 
+  /** Requires: a `dispatcher`, if the backlog has marks. */
   take(store: Store, dispatcher: Dispatcher | undefined): Counts {
     const { log, waiting } = this.#backlog;
     const now = store.clock.now();
-    // Until a backlog has a dispatcher, only its marks know of the back-offs of an earlier run.
-    const retrying =
-      dispatcher?.resting.size ?? [...this.#backlog.marks.values()].filter(({ due }) => due > now).length;
+    const retrying = dispatcher?.resting.size ?? 0;
     const inFlight = dispatcher === undefined ? 0 : dispatcher.inFlight.size + dispatcher.parked.size - retrying;
     let [scheduled, nextDue] = [0, Infinity];
     let firstReady: Glance | undefined;
@@ -88,7 +90,10 @@ export class Census {
       const delayed = (tally?.delayed ?? 0) - fallen;
       scheduled += delayed;
       nextDue = Math.min(nextDue, tally?.dues[fallen] ?? Infinity);
-      if (firstReady === undefined && waiting.countRange(block.first, block.last + 1) > delayed) {
+      if (
+        firstReady === undefined &&
+        countIn(block, waiting) > delayed + countIn(block, dispatcher?.inFlight) + countIn(block, dispatcher?.parked)
+      ) {
         firstReady = this.#findReady(store, dispatcher, block, now);
       }
     }
@@ -113,11 +118,11 @@ export class Census {
   }
 
   #findReady(store: Store, dispatcher: Dispatcher | undefined, block: Block, now: number): Glance | undefined {
-    const { waiting, marks } = this.#backlog;
+    const { waiting } = this.#backlog;
     const entries = block.earliest[Column.due] < Infinity ? unlessUnreadable(() => store.reader.entries(block)) : null;
     if (entries === undefined) return undefined;
     for (const offset of waiting.values(block.first, block.last + 1)) {
-      if (!(dispatcher?.isAvailable(offset) ?? (marks.get(offset)?.due ?? 0) <= now)) continue;
+      if (dispatcher?.isAvailable(offset) === false) continue;
       if (entries !== null && entries.value(Column.due, block.indexOf(entries, offset)) > now) continue;
       return this.#glance(store, offset, this.#firstReady);
     }
@@ -137,11 +142,11 @@ export class Census {
   #tally(store: Store, block: Block, now: number): Tally | undefined {
     if (block.earliest[Column.due] === Infinity) return undefined;
     const { waiting: offsets, removed } = this.#backlog;
-    const waiting = offsets.countRange(block.first, block.last + 1);
+    const waiting = countIn(block, offsets);
     if (waiting === 0) return undefined;
     const lost = removed[Reason.expired] + removed[Reason.dropped] + removed[Reason.purged];
     const kept = this.#tallies.get(block);
-    if (kept !== undefined && holds(kept, block, waiting, lost, now)) return kept;
+    if (kept !== undefined && holds(kept, block, waiting, lost, now)) return Object.assign(kept, { time: now });
     const entries = unlessUnreadable(() => store.reader.entries(block));
     if (entries === undefined) return undefined;
     const dues = new Float64Array(waiting);
@@ -155,6 +160,19 @@ export class Census {
     this.#tallies.set(block, tally);
     return tally;
   }
+}
+
+/** Polls end the back-offs that are over, and there may have been none. */
+async function endBackOffs({ clock }: Store, { source }: Dispatcher, pace: Pace): Promise<void> {
+  for (const until = clock.now(); source.agenda.next <= until; await pace.pause()) {
+    const search = new Search({ sequential: false, contested: new Set() }, clock);
+    unlessUnreadable(() => source.agenda.catchUp(search));
+    if (!search.isCutShort) return;
+  }
+}
+
+function countIn(block: Block, offsets: OffsetSet | undefined): number {
+  return offsets?.countRange(block.first, block.last + 1) ?? 0;
 }
 
 /** Consumers take only what is due, so a tally outlasts their acknowledgements. */

@@ -85,14 +85,17 @@ async function subscriptionRows(broker: Broker, pace: Pace): Promise<Subscriptio
 }
 
 async function count(
-  { store }: Broker,
+  broker: Broker,
   backlog: Backlog,
   source: Source | undefined,
   policy: Policy,
   pace: Pace,
 ): Promise<BacklogStats> {
+  const { store } = broker;
+  // Only a dispatcher knows which of the back-offs of an earlier run are still on.
+  if (backlog.marks.size > 0) source = broker.dispatcherOf(backlog)?.source;
   const isEmpty = backlog.waiting.size === 0;
-  if (!isEmpty) await Census.of(backlog).prepare(store, pace);
+  if (!isEmpty) await Census.of(backlog).prepare(store, source?.dispatchers.get(backlog), pace);
   // From here on nothing yields, so the counts add up.
   const { waiting, removed, log } = backlog;
   const row: BacklogStats = {

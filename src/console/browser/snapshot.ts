@@ -43,13 +43,13 @@ export function takeSnapshot(overview: Overview, before: Snapshot | undefined): 
   const { stats, time, storeId } = overview;
   const previous = before?.storeId === storeId && before.time < time ? before : undefined;
   const history = previous?.history ?? new History();
-  const rows = [
+  const rows: Pick<Backlog, 'counts' | 'place' | 'key'>[] = [
     ...stats.queues.map((counts) => ({ counts, place: { name: counts.name } })),
     ...stats.subscriptions.map((counts) => ({
       counts,
       place: { name: counts.topic, subscription: counts.name, clientId: counts.clientId },
     })),
-  ].map(({ counts, place }) => ({ counts: counts as QueueStats, place, key: keyOf(place) }));
+  ].map(({ counts, place }) => ({ counts, place, key: keyOf(place) }));
   const total = sum(rows.map(({ counts }) => counts));
   // Temporary queues come and go, and each would keep its column.
   const lasting = rows.filter(({ counts }) => !counts.temporary);

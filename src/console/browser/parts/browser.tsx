@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useRef } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { MAX_SKIP, type MessagePage, type MessageSummary, PAGE_SIZE, type Place } from '../../wire.js';
 import { formatCount, formatTime } from '../format.js';
 import { useAnswer } from '../hooks.js';
@@ -19,26 +19,26 @@ export function Browser({ view, place }: { view: View; place: Place }): VNode {
   const selector = view.route.query.get('selector') ?? '';
   const skip = Number(view.route.query.get('skip')) || 0;
   const loaded = useAnswer<MessagePage>('messages', { ...place, selector, skip }, view.revision);
-  const input = useRef<HTMLInputElement>(null);
+  const [draft, setDraft] = useState(selector);
+  useLayoutEffect(() => setDraft(selector), [selector]);
   const go = (selector: string, skip: number): void => {
     location.hash = linkTo('backlog', { ...place, selector, skip: skip > 0 ? skip : undefined });
   };
   const search = (event: Event): void => {
     event.preventDefault();
-    const typed = input.current?.value.trim() ?? '';
+    const typed = draft.trim();
     if (typed === selector && skip === 0) view.refresh();
     else go(typed, 0);
   };
   const form = (
     <form role="search" onSubmit={search}>
       <input
-        ref={input}
-        key={selector}
         type="search"
         class="code"
         aria-label="Selector"
         placeholder="Selector, such as region = 'eu' AND JMSPriority > 4"
-        defaultValue={selector}
+        value={draft}
+        onInput={(event) => setDraft(event.currentTarget.value)}
         spellcheck={false}
       />
       <button>Search</button>

@@ -1,0 +1,105 @@
+import { expect, test } from 'vitest';
+import { topic } from '../../src/index.js';
+import { bodiesIn, bury, open, start } from './support.js';
+
+test('a backlog is listed in pages, and by a selector', async () => {
+  const connection = await open();
+  const { get } = await start(connection);
+  await connection.sendBatch(
+    'q',
+    Array.from({ length: 100 }, (_, n) => ({ body: `m${n}`, properties: { n } })),
+  );
+  const list = async (query: object) => {
+    const { messages, end } = (await get('messages', { name: 'q', ...query })).json;
+    return [messages.length, messages[0]?.preview, end];
+  };
+  expect(await list({})).toEqual([50, 'm0', 'page']);
+  expect(await list({ skip: 50 })).toEqual([50, 'm50', 'all']);
+  expect(await list({ selector: 'n > 97' })).toEqual([2, 'm98', 'all']);
+  expect(await list({ name: 'unknown' })).toEqual([0, undefined, 'all']);
+  expect((await connection.admin.stats()).queues).toMatchObject([{ name: 'q', ready: 100 }]);
+  for (const query of [{ selector: 'n >' }, { skip: -1 }, { skip: 'x' }, { skip: 10_001 }, { name: '' }]) {
+    expect((await get('messages', { name: 'q', ...query })).status).toBe(400);
+  }
+});
+
+test('every kind of body is shown, and a long one is cut', async () => {
+  const connection = await open();
+  const { get } = await start(connection);
+  const data = { n: 2n ** 60n, at: new Date(0), raw: Buffer.from([1]) };
+  const bodies = [data, Buffer.from([0, 65, 255]), Buffer.from('grüß\n'), undefined, '😀'.repeat(300_000)];
+  await connection.sendBatch(
+    'q',
+    bodies.map((body) => ({ body })),
+  );
+  const list = await get('messages', { name: 'q' });
+  expect(list.body.length).toBeLessThan(2000);
+  const shown: any[] = [];
+  for (const { id, offset } of list.json.messages)
+    shown.push((await get('message', { name: 'q', id, offset })).json.body);
+  expect(shown).toMatchObject([
+    { kind: 'data', text: '{ n: 1152921504606846976n, at: 1970-01-01T00:00:00.000Z, raw: <Buffer 01> }' },
+    { kind: 'bytes', bytes: 3, text: expect.stringMatching(/^0000 {2}00 41 ff +\.A\.$/) },
+    { kind: 'bytes', text: 'grüß\n', isCut: false },
+    { kind: 'data', text: 'undefined' },
+    { kind: 'text', bytes: 1_200_000, isCut: true, text: `${'😀'.repeat(128 * 1024)}…` },
+  ]);
+  expect((await get('message', { name: 'q', id: "' OR '' = '", offset: 1 })).status).toBe(404);
+});
+
+test("a group's selector redrives that group and no other, whatever its reason holds", async () => {
+  const connection = await open();
+  const { get, post } = await start(connection, { admin: true });
+  const long = `50%_!'${'語'.repeat(1500)}`;
+  const reasons = [
+    "it's' OR ''='",
+    `${long}a`,
+    `${long}b`,
+    long.replace('%', 'x'),
+    long.replace('_', 'x'),
+    'a\n"b"\\',
+    '',
+    "it's' OR ''='",
+  ];
+  await bury(
+    connection,
+    'q',
+    reasons.map((reason, i) => [i, reason]),
+  );
+  await connection.send('DLQ.q', 'stray');
+  const { groups, ...rest } = (await get('reasons', { name: 'DLQ.q' })).json;
+  expect(rest).toEqual({ read: 9, isComplete: true, others: 0 });
+  expect(groups[0]).toMatchObject({ reason: reasons[0], source: 'q', count: 2 });
+  const moved: unknown[] = [];
+  for (const { selector } of groups) {
+    await post('redrive', { name: 'DLQ.q', selector });
+    moved.push(await bodiesIn(connection, 'q'));
+    await post('purge', { name: 'q' });
+  }
+  expect(moved).toEqual([[0, 7], [1, 2], [3], [4], [5], [6], []]);
+});
+
+test('of two dead letters with one id, only the one that was opened is redriven', async () => {
+  const connection = await open({ policy: { maxDeliveries: 1, deadLetter: 'dead' } });
+  const { get, post } = await start(connection, { admin: true });
+  const other = await connection.createSession('individual').createConsumer(topic('t'), { subscription: 'second' });
+  await bury(connection, topic('t'), [['a', 'bad']], 'first');
+  await (await other.receive())!.nack();
+  const [, { id, offset }] = (await get('messages', { name: 'dead' })).json.messages;
+  const { selector } = (await get('message', { name: 'dead', id, offset })).json;
+  expect((await post('redrive', { name: 'dead', selector })).json).toEqual({ count: 1 });
+  expect((await connection.admin.stats()).subscriptions).toMatchObject([
+    { name: 'second', depth: 1 },
+    { name: 'first', depth: 0 },
+  ]);
+});
+
+test("another client's subscription is browsed and purged while that client is connected", async () => {
+  const client = await open({ clientId: 'app' }, ':memory:shared');
+  const { get, post } = await start(await open({}, ':memory:shared'), { admin: true });
+  await client.createSession('auto').createConsumer(topic('t.*'), { subscription: 's' });
+  await client.send(topic('t.a'), 'hello');
+  const place = { name: 't.a', subscription: 's', clientId: 'app' };
+  expect((await get('messages', place)).json.messages).toMatchObject([{ preview: 'hello' }]);
+  expect((await post('purge', place)).json).toEqual({ count: 1 });
+});

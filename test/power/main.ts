@@ -14,7 +14,9 @@ import { type Marks, STAGES, decodeMarks, readMarks } from './model.js';
 import { FILE_SYSTEMS, type FileSystem, Rig } from './rig.js';
 
 const CUTS_PER_RUN = 10;
-const MAX_PAUSE_MS = 150;
+/** Between two cuts lie up to this many sends, however fast the disk is, and then up to this long. */
+const MAX_SENDS = 300;
+const MAX_PAUSE_MS = 20;
 
 type Fsync = 'always' | 'never';
 
@@ -98,14 +100,18 @@ async function runAndCut(fileSystem: FileSystem, fsync: Fsync, image: string, co
     stdio: ['pipe', 'pipe', 'inherit'],
   });
   const exited = once(child, 'exit');
+  const readConfirmed = (): Marks => {
+    if (child.exitCode !== null || child.signalCode !== null) throw new Error('The workload has failed.');
+    return decodeMarks(fs.readFileSync(marksPath));
+  };
   const cuts: Cut[] = [];
   try {
     await Promise.race([once(child.stdout, 'data'), exited]);
     while (cuts.length < count) {
-      await sleep(Math.random() * MAX_PAUSE_MS, undefined, { signal: stop.signal });
-      if (child.exitCode !== null || child.signalCode !== null) throw new Error('The workload has failed.');
-      const confirmed = decodeMarks(fs.readFileSync(marksPath));
-      cuts.push({ confirmed, image: rig.cut(image) });
+      const goal = readConfirmed().sent + Math.random() * MAX_SENDS;
+      do await sleep(Math.random() * MAX_PAUSE_MS, undefined, { signal: stop.signal });
+      while (readConfirmed().sent < goal);
+      cuts.push({ confirmed: readConfirmed(), image: rig.cut(image) });
     }
   } finally {
     child.kill('SIGKILL');

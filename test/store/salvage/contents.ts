@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { type Connection, type Message, topic } from '../../../src/index.js';
 import { originOf } from './specimen.js';
 
@@ -40,6 +41,16 @@ export async function readContents(connection: Connection): Promise<Contents> {
     subscriptions: [...new Set(stats.subscriptions.map(({ name }) => name))].sort(),
     prepared: stats.prepared.map(({ xid, sends, acks }) => ({ xid, sends, acks })),
   };
+}
+
+/** One line for each message. */
+export function listMessages({ messages }: Contents): string[] {
+  return messages.map((message) => {
+    const { id, body, headers, deliveryCount } = message;
+    const json = JSON.stringify(body, (_, value) => (typeof value === 'bigint' ? `${value}n` : value));
+    const shown = json.length < 200 ? json : `sha256:${createHash('sha256').update(json).digest('hex')}`;
+    return `${keyOf(message)} ${id} delivery ${deliveryCount} ${shown} ${JSON.stringify(headers)}`;
+  });
 }
 
 function describe(holder: string, message: Message): Waiting {

@@ -107,7 +107,7 @@ async function useRemovals(connection: Connection, tag: string): Promise<void> {
 
 /** One process's time with the store. */
 export interface Run {
-  readonly work: (connection: Connection) => Promise<unknown>;
+  readonly work: (connection: Connection, connectAnother: () => Promise<Connection>) => Promise<unknown>;
   readonly options?: ConnectOptions;
   readonly isKilled?: boolean;
 }
@@ -120,8 +120,9 @@ export function newMachine(seed = 1): SimulatedMachine {
 export async function grow(runs: readonly Run[], seed = 1): Promise<Files> {
   const machine = newMachine(seed);
   for (const { work, options, isKilled } of runs) {
-    const connection = await machine.run(connectOn(machine.boot(), STORE, options));
-    await machine.run(work(connection));
+    const platform = machine.boot();
+    const connection = await machine.run(connectOn(platform, STORE, options));
+    await machine.run(work(connection, () => connectOn(platform, STORE)));
     if (isKilled) machine.kill();
     else await machine.run(connection.close());
   }

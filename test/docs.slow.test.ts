@@ -9,7 +9,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -40,10 +40,10 @@ function blocksOf(page: string, text: string): Block[] {
   });
 }
 
-const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
-const blocks = pages
-  .filter((page) => page.endsWith('.md') && existsSync(join(ROOT, page)))
-  .flatMap((page) => blocksOf(page, readFileSync(join(ROOT, page), 'utf8')));
+const read = (page: string) => readFileSync(join(ROOT, page), 'utf8');
+const manual = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
+const pages = ['README.md', ...manual.map((name) => `docs/${name}`)];
+const blocks = pages.flatMap((page) => blocksOf(page, read(page)));
 
 /** Blocks that must be found at fault, so that a check which has gone blind is noticed. */
 const [wrongJs, wrongTs] = blocksOf(
@@ -127,4 +127,23 @@ describe.each(blocks.map((block) => [`${block.page}:${block.line}`, block] as co
     const { code, signal, stderr } = await run(block);
     expect({ code, signal }, stderr).toEqual({ code: 0, signal: null });
   });
+});
+
+function leadsSomewhere(page: string, link: string): boolean {
+  const [path, anchor] = link.split('#');
+  const target = path === '' ? page : join(dirname(page), path);
+  if (!existsSync(join(ROOT, target))) return false;
+  const slug = (heading: string) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .trim()
+      .replaceAll(' ', '-');
+  return anchor === undefined || (read(target).match(/^#+ .*/gm) ?? []).map(slug).includes(anchor);
+}
+
+test.each(pages)('every link of %s within the project leads somewhere', (page) => {
+  const prose = read(page).replace(FENCE, '').replace(/`.*?`/g, '');
+  const links = prose.match(/(?<=\]\()[^):]+(?=\))/g) ?? [];
+  expect(links.filter((link) => !leadsSomewhere(page, link))).toEqual([]);
 });

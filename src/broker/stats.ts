@@ -96,13 +96,17 @@ async function count(
   if (backlog.marks.size > 0) source = broker.dispatcherOf(backlog)?.source;
   const isEmpty = backlog.waiting.size === 0;
   if (!isEmpty) await Census.of(backlog).prepare(store, source?.dispatchers.get(backlog), pace);
-  // From here on nothing yields, so the counts add up.
+  // From here on nothing yields, so the counts add up. Spreads would make a row take twice as long.
   const { waiting, removed, log } = backlog;
   const row: BacklogStats = {
-    ...EMPTY_BACKLOG,
     depth: waiting.size,
-    ...(!isEmpty && Census.of(backlog).take(store, source?.dispatchers.get(backlog))),
+    ready: 0,
+    inFlight: 0,
+    inDoubt: 0,
+    delayed: 0,
+    retrying: 0,
     consumers: source?.consumers ?? 0,
+    dead: 0,
     enqueued: removed.reduce((sum, count) => sum + count, waiting.size),
     acknowledged: removed[Reason.acknowledged],
     expired: removed[Reason.expired],
@@ -110,6 +114,7 @@ async function count(
     deadLettered: removed[Reason.deadLettered],
     purged: removed[Reason.purged],
   };
+  if (!isEmpty) Object.assign(row, Census.of(backlog).take(store, source?.dispatchers.get(backlog)));
   if (row.deadLettered === 0) return row;
   const name = policy.deadLetter ?? defaultDeadLetterQueue(source?.subscription?.name ?? log.destination.name).name;
   const letters = store.state.queues.get(name)?.queue;

@@ -4,7 +4,7 @@ import { type Query, ask, encode } from './client.js';
 import { type Snapshot, takeSnapshot } from './snapshot.js';
 
 const MIN_PAUSE_MS = 1000;
-const MAX_PAUSE_MS = 10_000;
+const MAX_PAUSE_MS = 5000;
 /** The pause is this many times as long as a look took, so that a large store is not kept busy with being watched. */
 const PAUSE_FACTOR = 8;
 

@@ -85,7 +85,7 @@ function byState(backlogs: readonly Backlog[]): Backlog[][] {
 }
 
 function StateFinding({ group }: { group: Backlog[] }): VNode {
-  const [{ diagnosis }] = group;
+  const [{ diagnosis, title }] = group;
   const rest = linkTo(group.at(-1)?.place.subscription === undefined ? 'queues' : 'subscriptions', {
     filter: diagnosis.label,
   });
@@ -95,6 +95,6 @@ function StateFinding({ group }: { group: Backlog[] }): VNode {
       {group.length > NAMED && [' and ', <a href={rest}>{formatCount(group.length - NAMED)} more</a>]}
     </>
   );
-  const cause = group.length === 1 ? diagnosis.cause : `In the first: ${diagnosis.cause}`;
+  const cause = group.length === 1 ? diagnosis.cause : `${diagnosis.cause.slice(0, -1)} (in ${title}).`;
   return <Finding diagnosis={{ ...diagnosis, cause }} subject={subject} />;
 }

@@ -21,7 +21,7 @@ const WORKLOADS = [
     title: 'PostgreSQL, 16 at once',
     database: 'postgres',
     concurrency: 16,
-    count: 8000,
+    count: 12_000,
     target: 0.5,
   },
   { name: 'postgres-1', title: 'PostgreSQL, 1 at once', database: 'postgres', concurrency: 1, count: 1000 },

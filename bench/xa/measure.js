@@ -86,11 +86,11 @@ async function managed(database, { directory, concurrency }) {
   };
 }
 
-/** Transactions a second, after a warm-up of half as many. */
+/** Transactions a second, after a warm-up of as many. */
 export async function rate(job) {
   const database = job.database === 'sqlite' ? openSqlite(job) : await openPostgres(job);
   const { lap, finish } = await (job.way === 'plain' ? plain : managed)(database, job);
-  const warmUp = Math.ceil(job.count / 2);
+  const warmUp = job.count;
   await lap(0, warmUp);
   const elapsed = await lap(warmUp, warmUp + job.count);
   await finish(warmUp + job.count);

@@ -4,7 +4,7 @@ import { describeThrown, hasCode, ignore, type SpoolError } from '../model/error
 import { allDone, because, coded } from './failures.js';
 import type { Members } from './members.js';
 import type { Branch, Warn } from './resource.js';
-import { Scope, type GlobalTransaction, type StoreBranch } from './scope.js';
+import { Scope, type GlobalTransaction, type Signals, type StoreBranch } from './scope.js';
 
 export type Work<T> = (tx: GlobalTransaction, handles: Record<string, unknown>) => T | PromiseLike<T>;
 
@@ -34,64 +34,69 @@ export class Attempt {
   readonly #members: Members;
   readonly #xa: PreparedTransactions;
   readonly #store: StoreBranch;
-  readonly #signal: AbortSignal;
   readonly #scope: Scope;
+  /** The handler's result, or the reason to stop waiting for it. */
+  readonly #handled = new Deferred<unknown>();
   #branches: Branch[] = [];
+  #aborted: { reason: unknown } | undefined;
   #rollingBack: Promise<void> | undefined;
 
-  constructor(xid: string, { members, xa, warn }: Parties, store: StoreBranch, signal: AbortSignal) {
+  constructor(xid: string, { members, xa, warn }: Parties, store: StoreBranch, signals: Signals) {
     this.xid = xid;
     this.#members = members;
     this.#xa = xa;
     this.#store = store;
-    this.#signal = signal;
-    this.#scope = new Scope(store, signal, warn);
+    this.#scope = new Scope(store, signals, warn);
   }
 
+  get isAborted(): boolean {
+    return this.#aborted !== undefined;
+  }
+
+  /** Takes effect up to the store's prepare. A handler that hangs then holds no locks and no connection. */
+  abort(reason: unknown): void {
+    this.#aborted ??= { reason };
+    if (this.#scope.hasEnded) return;
+    void this.#rollBackDatabases();
+    this.#handled.reject(reason);
+  }
+
+  /** All but the last step. If it resolves, `commitStore` must follow. */
   async perform<T>(work: Work<T>): Promise<T> {
     let result: T;
     try {
-      result = await this.#work(work);
+      this.#beginAndCall(work).then(this.#handled.resolve, this.#handled.reject);
+      result = (await this.#handled.promise) as T;
+      this.#checkNotAborted();
+      this.#scope.end();
       await this.#prepareDatabases();
-      this.#signal.throwIfAborted();
+      this.#checkNotAborted();
     } catch (error) {
       await this.#rollBackDatabases();
       throw error;
     }
     await this.#prepareStore();
     await this.#commitDatabases();
-    await this.#commitStore();
     return result;
   }
 
-  /** An abort rolls back at once, so a handler that hangs holds no locks and no connection. */
-  async #work<T>(work: Work<T>): Promise<T> {
-    const signal = this.#signal;
-    signal.throwIfAborted();
-    const outcome = new Deferred<T>();
-    const abort = (): void => {
-      void this.#rollBackDatabases();
-      outcome.reject(signal.reason);
-    };
-    signal.addEventListener('abort', abort);
-    this.#beginAndCall(work).then(outcome.resolve, outcome.reject);
-    try {
-      return await outcome.promise;
-    } finally {
-      signal.removeEventListener('abort', abort);
-      this.#scope.end();
-    }
+  commitStore(): Promise<void> {
+    return this.#xa.commit(this.xid).catch((error: unknown) => {
+      throw this.#inDoubt('the database has committed, but the store did not confirm', error);
+    });
   }
 
   async #beginAndCall<T>(work: Work<T>): Promise<T> {
     const { branches, handles } = await this.#members.begin(this.xid);
-    if (this.#signal.aborted) {
-      for (const branch of branches) branch.rollback().catch(ignore);
-      throw this.#signal.reason;
-    }
+    if (this.#aborted) for (const branch of branches) branch.rollback().catch(ignore);
+    this.#checkNotAborted();
     this.#branches = branches;
     this.started = true;
     return work(this.#scope.tx, handles);
+  }
+
+  #checkNotAborted(): void {
+    if (this.#aborted) throw this.#aborted.reason;
   }
 
   async #prepareDatabases(): Promise<void> {
@@ -126,14 +131,6 @@ export class Attempt {
       }
       await this.#xa.rollback(this.xid, { reason: describeThrown(error) }).catch(() => (this.unfinished = true));
       throw error;
-    }
-  }
-
-  async #commitStore(): Promise<void> {
-    try {
-      await this.#xa.commit(this.xid);
-    } catch (error) {
-      throw this.#inDoubt('the database has committed, but the store did not confirm', error);
     }
   }
 

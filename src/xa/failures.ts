@@ -16,9 +16,9 @@ export function driverCode(error: unknown): unknown {
 }
 
 /** Unlike Promise.all, this rejects only when nothing is still under way. */
-export async function allDone(work: readonly Promise<void>[]): Promise<void> {
+export function allDone(work: readonly Promise<void>[]): Promise<void> {
   if (work.length === 1) return work[0];
-  for (const result of await Promise.allSettled(work)) {
-    if (result.status === 'rejected') throw result.reason;
-  }
+  return Promise.allSettled(work).then((results) => {
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+  });
 }

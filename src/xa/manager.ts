@@ -1,16 +1,18 @@
+import { HandlerTransaction } from '../client/transaction.js';
 import type { Connection, Listener, ListenOptions, Message, Transaction } from '../client/types.js';
 import { checkInteger, checkOptions, invalid } from '../model/checks.js';
 import type { Target } from '../model/destination.js';
 import { ignore, SpoolError } from '../model/errors.js';
 import type { Wait } from '../model/options.js';
 import { Attempt, type Parties, type Work } from './attempt.js';
+import { Count } from './count.js';
 import { because } from './failures.js';
 import { checkResources, Members } from './members.js';
 import { bindDatabases, claimName, reportInherited, unbindDatabases, type Claim } from './ownership.js';
 import { reconcile } from './reconcile.js';
 import { Recovery } from './recovery.js';
 import type { Handles, Resource } from './resource.js';
-import type { GlobalTransaction, StoreBranch } from './scope.js';
+import type { GlobalTransaction, Signals, StoreBranch } from './scope.js';
 import { checkSignal, checkWait, MAX_TIMER_MS, whenOver } from './wait.js';
 import { checkManagerName, Xids } from './xid.js';
 
@@ -37,8 +39,8 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   readonly #xids: Xids;
   readonly #recovery: Recovery;
   readonly #listeners = new Set<Promise<Listener>>();
-  readonly #runs = new Set<AbortController>();
-  readonly #performing = new Set<Promise<unknown>>();
+  readonly #runs = new Set<(reason: unknown) => void>();
+  readonly #underWay = new Count();
   #closing: Promise<void> | undefined;
 
   private constructor(connection: Connection, name: string, claim: Claim, members: Members, interval: number) {
@@ -98,14 +100,23 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   ): Promise<T> {
     this.#checkUsable(handler);
     checkWait('run', wait);
+    wait.signal?.throwIfAborted();
     const session = this.#connection.createSession('transacted');
     const controller = new AbortController();
-    const stopWaiting = whenOver('The transaction', wait, (reason) => controller.abort(reason));
-    this.#runs.add(controller);
+    const attempt = this.#attempt(session, controller);
+    const abort = (reason: unknown): void => {
+      attempt.abort(reason);
+      controller.abort(reason);
+    };
+    const stopWaiting = whenOver('The transaction', wait, abort);
+    this.#runs.add(abort);
     try {
-      return await this.#perform(this.#attempt(session, controller.signal), handler as Work<T>);
+      const result = await attempt.perform(handler as Work<T>);
+      await attempt.commitStore();
+      return result;
     } finally {
-      this.#runs.delete(controller);
+      this.#retire(attempt);
+      this.#runs.delete(abort);
       stopWaiting();
       await session.close().catch(ignore);
     }
@@ -118,16 +129,22 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     options?: ListenOptions,
   ): Promise<Listener> {
     this.#checkUsable(handler);
+    // Where there is no order to keep, a handler's slot need not wait for the store's commit.
+    const trailing = options?.concurrency === undefined || options.concurrency === 1 ? undefined : new Count();
     const starting = this.#connection.listen<Body>(
       from,
-      (message, tx) => this.#handle(tx, (scope, handles) => handler(message, scope, handles as Handles<R>)),
+      (message, tx) => this.#handle(tx, (scope, handles) => handler(message, scope, handles as Handles<R>), trailing),
       options,
     );
     this.#listeners.add(starting);
     const leave = (): boolean => this.#listeners.delete(starting);
     starting.catch(leave);
     const listener = await starting;
-    const close = (wait?: Wait): Promise<void> => listener.close(wait).then(() => void leave());
+    const close = async (wait?: Wait): Promise<void> => {
+      await listener.close(wait);
+      await trailing?.zero();
+      leave();
+    };
     return { close, [Symbol.asyncDispose]: () => close() };
   }
 
@@ -138,7 +155,7 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   async close(wait: Wait = {}): Promise<void> {
     checkWait('close', wait);
     const stopWaiting = whenOver('Closing the transaction manager', wait, (reason) => {
-      for (const run of this.#runs) run.abort(reason);
+      for (const abort of this.#runs) abort(reason);
     });
     const listeners = [...this.#listeners].map(async (listener) => (await listener).close(wait));
     const listenersClosed = Promise.allSettled(listeners);
@@ -152,39 +169,50 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   }
 
   async #shutDown(): Promise<void> {
-    await Promise.allSettled(this.#performing);
+    await this.#underWay.zero();
     await this.#recovery.stop();
     this.#parties.members.close();
     await this.#claim.release();
   }
 
-  async #handle(tx: Transaction, work: Work<unknown>): Promise<void> {
-    const attempt = this.#attempt(tx, tx.signal);
+  async #handle(tx: Transaction, work: Work<unknown>, trailing: Count | undefined): Promise<void> {
+    const attempt = this.#attempt(tx, tx);
+    HandlerTransaction.onAbort(tx, (reason) => attempt.abort(reason));
     let handling: unknown;
     try {
-      await this.#perform(attempt, (scope, handles) => (handling = work(scope, handles)));
+      await attempt.perform((scope, handles) => (handling = work(scope, handles)));
     } catch (error) {
+      this.#retire(attempt);
       // The message's group stays held for as long as a handler that timed out goes on.
       await Promise.resolve(handling).catch(ignore);
-      if (attempt.started || tx.signal.aborted) throw error;
+      if (attempt.started || attempt.isAborted) throw error;
       // BUSY pauses the listener and counts no delivery, so an outage does not dead-letter the queue.
       throw because('BUSY', 'The listener is waiting for its database', error);
     }
-  }
-
-  #attempt(store: StoreBranch, signal: AbortSignal): Attempt {
-    return new Attempt(this.#xids.issue(), this.#parties, store, signal);
-  }
-
-  #perform<T>(attempt: Attempt, work: Work<T>): Promise<T> {
-    const performing = attempt.perform(work).finally(() => {
-      this.#performing.delete(performing);
-      this.#xids.retire(attempt.xid);
-      if (attempt.unfinished) this.#recovery.soon();
-      else if (attempt.started) this.#recovery.later();
+    const committing = attempt.commitStore();
+    if (trailing === undefined) return committing.finally(() => this.#retire(attempt));
+    const done = (): void => {
+      this.#retire(attempt);
+      trailing.down();
+    };
+    trailing.up();
+    committing.then(done, (error: SpoolError) => {
+      this.#parties.warn(error);
+      done();
     });
-    this.#performing.add(performing);
-    return performing;
+  }
+
+  /** Requires: `#retire` follows. */
+  #attempt(store: StoreBranch, signals: Signals): Attempt {
+    this.#underWay.up();
+    return new Attempt(this.#xids.issue(), this.#parties, store, signals);
+  }
+
+  #retire(attempt: Attempt): void {
+    this.#xids.retire(attempt.xid);
+    if (attempt.unfinished) this.#recovery.soon();
+    else if (attempt.started) this.#recovery.later();
+    this.#underWay.down();
   }
 
   #checkUsable(handler: unknown): void {

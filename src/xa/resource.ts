@@ -16,7 +16,7 @@ export type Participant<Handle = unknown> = MarkerParticipant<Handle> | TwoPhase
 interface ParticipantBase<Handle> {
   /** The same whenever this database is opened, and different for any other. */
   readonly identity: string;
-  /** `id` is printable ASCII, at most 199 bytes, and never used twice. */
+  /** `id` is printable ASCII without a backslash, at most 199 bytes, and never used twice. */
   begin(id: string): Promise<Branch<Handle>>;
   /** The ids that begin with `prefix`: of committed markers, or of prepared branches. */
   list(prefix: string): Promise<string[]>;

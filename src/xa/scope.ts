@@ -8,6 +8,26 @@ export type GlobalTransaction = Pick<Transaction, 'send' | 'sendBatch' | 'signal
 /** The store's part in a global transaction: a listener's transaction, or a transacted session. */
 export type StoreBranch = Pick<Transaction, 'send' | 'sendBatch' | 'prepare'>;
 
+/** It is asked only if the handler asks, since making a signal is slow. */
+export type Signals = { readonly signal: AbortSignal };
+
+/** A class, because an object literal with a getter is slow to make and to collect. */
+class LentTransaction implements GlobalTransaction {
+  readonly send: Transaction['send'];
+  readonly sendBatch: Transaction['sendBatch'];
+  readonly #signals: Signals;
+
+  constructor(send: Transaction['send'], sendBatch: Transaction['sendBatch'], signals: Signals) {
+    this.send = send;
+    this.sendBatch = sendBatch;
+    this.#signals = signals;
+  }
+
+  get signal(): AbortSignal {
+    return this.#signals.signal;
+  }
+}
+
 /** Lends the store's branch to a handler, and remembers how its sends went, awaited or not. */
 export class Scope {
   readonly tx: GlobalTransaction;
@@ -16,13 +36,17 @@ export class Scope {
   #failure: { error: unknown } | undefined;
   #ended = false;
 
-  constructor(store: StoreBranch, signal: AbortSignal, warn: Warn) {
+  constructor(store: StoreBranch, signals: Signals, warn: Warn) {
     this.#warn = warn;
-    this.tx = {
-      send: (to, body, options) => this.#track(() => store.send(to, body, options)),
-      sendBatch: (to, messages) => this.#track(() => store.sendBatch(to, messages)),
-      signal,
-    };
+    this.tx = new LentTransaction(
+      (to, body, options) => this.#track(() => store.send(to, body, options)),
+      (to, messages) => this.#track(() => store.sendBatch(to, messages)),
+      signals,
+    );
+  }
+
+  get hasEnded(): boolean {
+    return this.#ended;
   }
 
   end(): void {
@@ -31,7 +55,7 @@ export class Scope {
 
   /** Rejects as the first send to fail did. */
   async sent(): Promise<void> {
-    await Promise.all(this.#sends);
+    for (const send of this.#sends) await send;
     if (this.#failure) throw this.#failure.error;
   }
 

@@ -33,3 +33,8 @@ export type PostgresHandle<Pool extends PgPool = PgPool> = Pick<Pool, 'query'> &
 export function fromServer(error: unknown): boolean {
   return typeof (error as { severity?: unknown } | undefined)?.severity === 'string';
 }
+
+/** Quotes a branch's id, where no parameter is allowed. Requires: it has no backslash. */
+export function literal(id: string): string {
+  return `'${id.replaceAll("'", "''")}'`;
+}

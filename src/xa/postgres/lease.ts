@@ -21,9 +21,8 @@ export class Lease {
     client.on('error', this.#onError);
   }
 
-  static async from(pool: PgPool): Promise<Lease> {
-    const client = await reach(() => pool.connect());
-    return new Lease(client, (destroy) => client.release(destroy));
+  static from(pool: PgPool): Promise<Lease> {
+    return pool.connect().then((client) => new Lease(client, (destroy) => client.release(destroy)), unreachable);
   }
 
   /**
@@ -40,7 +39,7 @@ export class Lease {
     void queued.then((late) => late?.release());
     const client = new Client(options);
     const lease = new Lease(client, () => void client.end().catch(ignore));
-    await reach(() => client.connect());
+    await client.connect().catch(unreachable);
     return lease;
   }
 
@@ -52,10 +51,6 @@ export class Lease {
 
   checkConnected(): void {
     if (this.#broken) throw this.#broken;
-  }
-
-  literal(text: string): string {
-    return this.client.escapeLiteral(text);
   }
 
   /** Whether `error` was the server's whole answer: it refused the statement, and the session lives on. */
@@ -91,10 +86,6 @@ export class Lease {
   }
 }
 
-async function reach<T>(connect: () => Promise<T>): Promise<T> {
-  try {
-    return await connect();
-  } catch (error) {
-    throw because('DISCONNECTED', 'There is no connection to PostgreSQL', error);
-  }
+function unreachable(error: unknown): never {
+  throw because('DISCONNECTED', 'There is no connection to PostgreSQL', error);
 }

@@ -1,7 +1,7 @@
 import { SpoolError } from '../../model/errors.js';
 import { because } from '../failures.js';
 import type { Branch, MarkerParticipant } from '../resource.js';
-import { fromServer, type PgResult, type PostgresHandle } from './driver.js';
+import { fromServer, literal, type PgResult, type PostgresHandle } from './driver.js';
 import type { Lease } from './lease.js';
 import { probe } from './probe.js';
 import type { Server } from './server.js';
@@ -26,7 +26,7 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
   const table = await server.recover(findOrCreateTable);
   const level = server.facts.synchronous_commit === 'off' ? 'on' : server.facts.synchronous_commit;
   const commit = `SET LOCAL synchronous_commit = '${level}'; COMMIT`;
-  const insert = (lease: Lease, id: string): string => `INSERT INTO ${table.name} VALUES (${lease.literal(id)})`;
+  const insert = (id: string): string => `INSERT INTO ${table.name} VALUES (${literal(id)})`;
 
   // Were it serializable, as the server's default may be, it would make the handlers' transactions fail.
   const tidy = (sql: string, value: unknown): Promise<PgResult> =>
@@ -42,7 +42,7 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
     identity: server.identity,
     generation: table.oid,
     listPrepared: (prefix) => server.listPrepared(prefix),
-    begin: async (id) => branch(await Work.begin(server, (lease) => insert(lease, id)), commit),
+    begin: async (id) => branch(await Work.begin(server, insert(id)), commit),
     async list(prefix) {
       const { rows } = await tidy(`SELECT id FROM ${table.name} WHERE starts_with(id, $1)`, prefix);
       return rows.map((row) => (row as { id: string }).id);
@@ -52,7 +52,7 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
         if (((await lease.query(FIND)).rows[0] as Table | undefined)?.oid !== table.oid) {
           throw new SpoolError('CONFLICT', `${table.name} has been dropped, and with it the outcome of ${id}.`);
         }
-        return probe(server, lease, insert(lease, id), id);
+        return probe(server, lease, insert(id), id);
       }),
     forget: async (ids) => void (await tidy(`DELETE FROM ${table.name} WHERE id = ANY($1)`, ids)),
     close: server.watch(),

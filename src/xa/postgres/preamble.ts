@@ -52,8 +52,7 @@ export function queryAfter(client: PgClient, statements: readonly string[], args
   const { Query } = client.constructor as unknown as { Query: QueryClass };
   const Carrier = carriers.get(Query) ?? carrierFrom(Query);
   return new Promise((resolve, reject) => {
-    const query = new Carrier(statements, args, (error, result) => (error ? reject(error) : resolve(result)));
-    client.query(query);
+    client.query(new Carrier(statements, args, (error, result) => (error ? reject(error) : resolve(result))));
   }).catch((error: unknown) => {
     // As `pg` does, so that the stack leads to the handler and not to the socket.
     if (error instanceof Error) Error.captureStackTrace(error);

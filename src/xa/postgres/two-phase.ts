@@ -1,7 +1,7 @@
 import { SpoolError } from '../../model/errors.js';
 import { because, driverCode } from '../failures.js';
 import type { Branch, Outcome, TwoPhaseParticipant } from '../resource.js';
-import type { PostgresHandle } from './driver.js';
+import { literal, type PostgresHandle } from './driver.js';
 import type { Lease } from './lease.js';
 import type { Server } from './server.js';
 import { Work } from './work.js';
@@ -45,7 +45,7 @@ function branch(work: Work, id: string): Branch<PostgresHandle> {
       await work.finish();
       let command: string;
       try {
-        ({ command } = await lease.query(`PREPARE TRANSACTION ${lease.literal(id)}`));
+        ({ command } = await lease.query(`PREPARE TRANSACTION ${literal(id)}`));
       } catch (error) {
         if (!(await lease.refused(error))) state = 'unknown';
         if (!isOutOfSlots(error)) throw error;
@@ -67,7 +67,7 @@ function branch(work: Work, id: string): Branch<PostgresHandle> {
 }
 
 async function settle(lease: Lease, id: string, outcome: Outcome): Promise<void> {
-  await lease.query(`${outcome.toUpperCase()} PREPARED ${lease.literal(id)}`);
+  await lease.query(`${outcome.toUpperCase()} PREPARED ${literal(id)}`);
 }
 
 /** The code alone stands for any lack of memory. */

@@ -42,9 +42,9 @@ export class Work {
    * BEGIN and `rider` travel with the handler's first query if that has parameters, and so cannot be a SET TRANSACTION,
    * which nothing may precede. Else `rider` runs in `finish`.
    */
-  static async begin(server: Server, rider?: (lease: Lease) => string): Promise<Work> {
+  static async begin(server: Server, rider?: string): Promise<Work> {
     const lease = await Lease.from(server.pool);
-    const work = new Work(server, lease, rider?.(lease));
+    const work = new Work(server, lease, rider);
     // After a failure BEGIN goes first, so that an outage is met before a handler runs, and is not held against it.
     if (server.isProven && takesPreamble(lease.client)) return work;
     try {
@@ -98,7 +98,12 @@ export class Work {
       this.#streamed = true;
       return send();
     }
-    const result = (async () => await send())();
+    let result: Promise<unknown>;
+    try {
+      result = send() as Promise<unknown>;
+    } catch (error) {
+      result = Promise.reject(error);
+    }
     if (this.#guard.closed) {
       // If it is not awaited, it must neither end the process nor vanish unseen.
       result.catch(this.#server.warn);

@@ -1,0 +1,21 @@
+import { Deferred, DONE } from '../model/deferred.js';
+
+/** Counts work that is under way, for those who wait for its end. */
+export class Count {
+  #count = 0;
+  #zero: Deferred | undefined;
+
+  up(): void {
+    this.#count++;
+  }
+
+  down(): void {
+    if (--this.#count > 0) return;
+    this.#zero?.resolve();
+    this.#zero = undefined;
+  }
+
+  zero(): Promise<void> {
+    return this.#count === 0 ? DONE : (this.#zero ??= new Deferred()).promise;
+  }
+}

@@ -18,14 +18,25 @@ const ORDER = [
   'test/simulation/simulation.slow.test.ts',
 ];
 
+const mutant = JSON.parse(process.env.MUTANT ?? 'null');
+
+/** The tests that are likeliest to notice a change to these files go before all others. */
+const LIKELIEST = [
+  [/reserve/, 'full-disk'],
+  [/backup/, 'backup'],
+  [/index-file|checkpoint\.|segment\./, 'recovery'],
+  [/keeper|-files/, 'ordering'],
+  [/tail|frame/, 'torn-tail'],
+];
+const first = LIKELIEST.find(([source]) => source.test(mutant?.file ?? ''))?.[1];
+
 class InOrder extends BaseSequencer {
   async sort(files) {
-    const rank = ({ moduleId }) => ORDER.findIndex((file) => moduleId.endsWith(file));
+    const rank = ({ moduleId }) =>
+      moduleId.endsWith(`/${first}.test.ts`) ? -1 : ORDER.findIndex((file) => moduleId.endsWith(file));
     return files.toSorted((a, b) => rank(a) - rank(b));
   }
 }
-
-const mutant = JSON.parse(process.env.MUTANT ?? 'null');
 
 /** The source is changed as it is loaded, and never on disk. */
 const mutate = {

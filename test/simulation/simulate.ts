@@ -4,7 +4,12 @@ import { randomCrash, randomFailure } from './mishaps.js';
 import { Workload } from './workload.js';
 import { DIRECTORY, World } from './world.js';
 
-const LIVES = 40;
+/** How long a store's lives are, in calls that change the disk, and how many messages it tends to hold. */
+const TEMPERS = {
+  long: { lives: 40, fuses: [10, 60, 200], recoveryCrashChance: 0.2, recoveryFuses: [6, 25], crowd: 60 },
+  /** A crash loop: recoveries are cut short again and again, and little gets done between them. */
+  brief: { lives: 200, fuses: [3, 8, 25], recoveryCrashChance: 0.6, recoveryFuses: [4, 6, 15], crowd: 12 },
+};
 
 /** What a run has been through. */
 export class Tally {
@@ -37,6 +42,7 @@ class Simulation {
   readonly #world: World;
   readonly #policies: readonly FsyncPolicy[];
   readonly #largeShare: number;
+  readonly #temper: typeof TEMPERS.long;
   /** Calls that change the disk, until the crash. */
   #fuse = Infinity;
   #failureRate = 0;
@@ -56,6 +62,7 @@ class Simulation {
     const interval = { interval: random.pick([1, 20, 200]) };
     this.#policies = random.pick<FsyncPolicy[]>([['always'], ['never'], [interval], ['always', 'never', interval]]);
     this.#largeShare = random.pick([0, 0.02, 0.15]);
+    this.#temper = random.pick([TEMPERS.long, TEMPERS.brief, TEMPERS.brief]);
     this.#world.mishaps = (operation) => this.#befall(operation);
     trace?.(`options ${JSON.stringify(options)}`);
   }
@@ -64,7 +71,7 @@ class Simulation {
     const world = this.#world;
     do this.#plan(0.3);
     while (!(await world.furnish()));
-    for (let life = 0; life < LIVES; life++) await this.#live();
+    for (let life = 0; life < this.#temper.lives; life++) await this.#live();
     world.freeDisk();
     await world.drain();
     this.tally.confirmedTransactions += world.model.ledger.serial;
@@ -77,7 +84,7 @@ class Simulation {
     world.isCramped = this.#fullLives > 0 || world.options.maxBytes !== undefined;
     const options = { fsync: random.pick(this.#policies), blockingSync: random.chance(0.6) };
     this.trace?.(`open ${JSON.stringify(options)}`);
-    this.#plan(0.2);
+    this.#plan(this.#temper.recoveryCrashChance);
     this.#isRecovering = true;
     const application = await world.open(options);
     this.#isRecovering = false;
@@ -86,9 +93,9 @@ class Simulation {
 
     if (this.#fullLives === 0 && random.chance(0.04)) this.#fillDisk();
     if (this.#fullLives > 0) this.tally.livesOnFullDisk++;
-    this.#fuse = random.between(1, random.pick([10, 60, 200]));
+    this.#fuse = random.between(1, random.pick(this.#temper.fuses));
     this.#failureRate = random.chance(0.2) ? random.pick([0.005, 0.03]) : 0;
-    const workload = new Workload(application, random, this.#largeShare);
+    const workload = new Workload(application, random, this.#largeShare, this.#temper.crowd);
     const steps = random.between(1, 50);
     const survived = await world.run(() => workload.run(random.between(1, 5), steps, () => world.hasFailed));
     if (survived && random.chance(0.5)) {
@@ -109,7 +116,7 @@ class Simulation {
 
   #plan(crashChance: number): void {
     const random = this.#random;
-    this.#fuse = random.chance(crashChance) ? random.between(1, random.pick([6, 25])) : Infinity;
+    this.#fuse = random.chance(crashChance) ? random.between(1, random.pick(this.#temper.recoveryFuses)) : Infinity;
     this.#failureRate = random.chance(0.06) ? 0.03 : 0;
   }
 

@@ -6,8 +6,6 @@ import type { Item } from './ledger.js';
 import type { Draft } from './letters.js';
 import { Branch, Passer } from './model.js';
 
-/** Past this many stored messages the workload mostly consumes, which keeps audits cheap. */
-const CROWD = 60;
 const ROUTES: readonly Route[] = ['work', 'work', 'work', 'fleeting', 'attic', 'news.a', 'news.b'];
 const DEDUP_KEYS = ['k1', 'k2', 'k3'];
 
@@ -21,6 +19,8 @@ export class Workload {
     readonly random: Random,
     /** The share of bodies that span pages, or frames. */
     readonly largeShare: number,
+    /** Past this many stored messages it mostly consumes, which keeps audits cheap. */
+    readonly crowd: number,
   ) {}
 
   /** `workers` callers at once take `steps` steps between them, or stop early when `isOver`. */
@@ -33,7 +33,7 @@ export class Workload {
 
   #step(): Promise<unknown> {
     const { application, random } = this;
-    const isCrowded = application.model.copies.filter((copy) => copy.isAtRest && !copy.mayLapse()).length > CROWD;
+    const isCrowded = application.model.copies.filter((copy) => copy.isAtRest && !copy.mayLapse()).length > this.crowd;
     const sending = isCrowded ? 0.2 : 1;
     const steps: [weight: number, step: () => Promise<unknown>][] = [
       [14 * sending, () => application.send(this.#draft())],
@@ -90,7 +90,7 @@ export class Workload {
     const stocked = this.application.model.copies.filter((copy) => copy.isAtRest && !copy.mayLapse());
     if (stocked.length === 0 || random.chance(0.3)) return random.pick(PLACES);
     const { home } = random.pick(stocked);
-    return place(home === 'attic' && stocked.length < CROWD ? 'work' : home);
+    return place(home === 'attic' && stocked.length < this.crowd ? 'work' : home);
   }
 
   #sendBatch(): Promise<void> {

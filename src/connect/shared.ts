@@ -25,11 +25,11 @@ export async function openShared(platform: Platform, directory: string, options:
   const hold = (given: ConnectOptions): Promise<Provider> =>
     openEmbedded(platform, directory, { ...given, lockTimeout: 0 }, new SocketDoor(directory));
 
-  async function attach(caller: Caller, given: ConnectOptions): Promise<Leg | undefined> {
+  async function attach(caller: Caller, given: ConnectOptions, signal?: AbortSignal): Promise<Leg | undefined> {
     const socket = await knock(directory);
     if (socket === undefined) return undefined;
     const route = { socket, name: `the process that holds ${directory}`, headers: {}, timeout: PATIENCE_MS };
-    const leg = await RemoteProvider.open(route, caller);
+    const leg = await RemoteProvider.open(route, caller, signal);
     try {
       storeFsync = await leg.configure(given, options.fsync);
       return leg;
@@ -45,10 +45,10 @@ export async function openShared(platform: Platform, directory: string, options:
   }
 
   const dialer: Dialer = {
-    dial: (caller) =>
+    dial: (caller, signal) =>
       takeOver(caller).catch(async (error: unknown) => {
         if (!hasCode(error, 'LOCKED')) throw error;
-        return (await attach(caller, {})) ?? Promise.reject(error);
+        return (await attach(caller, {}, signal)) ?? Promise.reject(error);
       }),
     patience: PATIENCE_MS,
     maxRetryMs: 5 * RETRY_MS,

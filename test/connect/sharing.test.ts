@@ -14,6 +14,19 @@ import { connectElsewhere } from './elsewhere.js';
 const share = (directory: string, options?: ConnectOptions) =>
   connectForTest(directory, { share: true, ...options }, connectElsewhere);
 
+/** A way to connect whose recovery stands still, with the lock taken, until `resume`. */
+function stallingOpens() {
+  const [stalled, resume] = [new Deferred(), new Deferred()];
+  const open: typeof nodePlatform.disk.open = async (path) => {
+    stalled.resolve();
+    await resume.promise;
+    return nodePlatform.disk.open(path);
+  };
+  const slow = { ...nodePlatform, disk: { ...nodePlatform.disk, open } };
+  const connectSlowly: typeof connect = (url, options) => connectOn(slow, url, options);
+  return { connectSlowly, stalled, resume };
+}
+
 test('as each holder closes the next takes over, and no send fails, is repeated or changes places', async () => {
   const directory = tempDirectory();
   const holders = [await share(directory), await share(directory), await share(directory)];
@@ -86,19 +99,26 @@ test('unless both share, the second gets LOCKED with the remedy', async () => {
 test('those who come while the holder is still opening the store wait for it', async () => {
   const directory = tempDirectory();
   await (await connect(directory)).close();
-  const [stalled, resume] = [new Deferred(), new Deferred()];
-  const open: typeof nodePlatform.disk.open = async (path) => {
-    stalled.resolve();
-    await resume.promise;
-    return nodePlatform.disk.open(path);
-  };
-  const slow = { ...nodePlatform, disk: { ...nodePlatform.disk, open } };
-  const holding = connectForTest(directory, { share: true }, (url, options) => connectOn(slow, url, options));
+  const { connectSlowly, stalled, resume } = stallingOpens();
+  const holding = connectForTest(directory, { share: true }, connectSlowly);
   await stalled.promise;
   const attaching = share(directory);
   expect(await isShared(directory)).toBe(true);
   resume.resolve();
   expect((await attaching).storeId).toBe((await holding).storeId);
+});
+
+test('a connection that is closed in the midst of its takeover has let go of the lock by then', async () => {
+  const directory = tempDirectory();
+  const holder = await share(directory);
+  const { connectSlowly, stalled, resume } = stallingOpens();
+  const heir = await connectForTest(directory, { share: true }, connectSlowly);
+  await holder.close();
+  await stalled.promise;
+  const closing = heir.close();
+  resume.resolve();
+  await closing;
+  await connectForTest(directory, {}, connectElsewhere);
 });
 
 test('a directory whose path is too long for a socket is shared all the same', async () => {

@@ -76,6 +76,17 @@ test('a client holds no more than heldBytes, and gets more once it acknowledges'
   expect(await consumer.receive()).not.toBeNull();
 });
 
+test('a batch of large messages comes in small answers, with none touched that is left for the next', async () => {
+  const { url, local } = await startBroker();
+  const sizes = [1, ...range(5).map(() => 600_000)];
+  await Promise.all(sizes.map((size) => local.send('q', Buffer.alloc(size))));
+  const consumer = await (await connectForTest(url)).createSession('client').createConsumer<Buffer>('q');
+  for (const expected of [sizes.slice(0, 3), sizes.slice(3, 5), sizes.slice(5)]) {
+    const batch = await consumer.receiveBatch(100, { timeout: 0 });
+    expect(batch.map(({ body, redelivered }) => redelivered || body.length)).toEqual(expected);
+  }
+});
+
 test('a client that does not read is sent little, delays no other, and gets the rest when it reads again', async () => {
   const { client, local, row } = await startBroker();
   const [stalled, other] = [await client(), await client()];

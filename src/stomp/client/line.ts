@@ -56,10 +56,13 @@ export class Line {
   }
 
   /** Resolves with the headers of CONNECTED. */
-  async open(headers: HeaderList, timeout: number): Promise<Frame['headers']> {
+  async open(headers: HeaderList, timeout: number, signal?: AbortSignal): Promise<Frame['headers']> {
     const timer = setTimeout(() => this.cut(`there was no answer within ${timeout} ms`), timeout);
     const greeting = { 'accept-version': '1.2', [Header.protocol]: PROTOCOL, ...headers };
+    const abort = (): void => this.cut(signal?.reason);
+    signal?.addEventListener('abort', abort);
     try {
+      signal?.throwIfAborted();
       this.#channel.write(encodeFrame('1.0', 'CONNECT', greeting));
       const connected = (await this.#expect(CONNECT, undefined)) as Frame['headers'];
       if (connected.get(Header.protocol) !== PROTOCOL) {
@@ -75,6 +78,7 @@ export class Line {
       throw error;
     } finally {
       clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
     }
   }
 

@@ -26,8 +26,8 @@ export async function openStomp(url: URL, options: ConnectOptions): Promise<Prov
   const name = `${url.protocol}//${url.hostname}:${port}`;
   const headers = { host, 'heart-beat': `${heartbeat},${heartbeat}`, ...credentialsOf(url) };
   const openSocket = await socketOpener(url.protocol === 'stomp+ssl:', host, port, parameters.ca);
-  const dial = (caller: Caller): Promise<Leg> =>
-    RemoteProvider.open({ socket: openSocket().setNoDelay(), name, headers, timeout }, caller);
+  const dial = (caller: Caller, signal?: AbortSignal): Promise<Leg> =>
+    RemoteProvider.open({ socket: openSocket().setNoDelay(), name, headers, timeout }, caller, signal);
 
   const dialer = { dial, patience: timeout, maxRetryMs: MAX_RETRY_MS, locate: (directory: string) => directory };
   const provider = await ReconnectingProvider.open(dialer, { clientId: options.clientId });

@@ -20,7 +20,7 @@ const POLL_PATIENCE_MS = 2000;
 
 /** How to reach one broker, again and again. */
 export interface Dialer {
-  dial(caller: Caller): Promise<Leg>;
+  dial(caller: Caller, signal?: AbortSignal): Promise<Leg>;
   /** How long a call waits for a connection before it fails with DISCONNECTED. */
   readonly patience: number;
   readonly maxRetryMs: number;
@@ -64,7 +64,7 @@ export class ReconnectingProvider implements model.Provider {
     this.idPrefix = caller.idPrefix;
     this.#dialer = dialer;
     this.#board = new Switchboard({
-      dial: () => dialer.dial(caller),
+      dial: (signal) => dialer.dial(caller, signal),
       restore: (leg) => this.#restore(leg),
       restored: () => this.#feeds.forEach(({ options }) => options.wake()),
       patience: dialer.patience,

@@ -59,14 +59,18 @@ export class RemoteProvider implements Leg {
   readonly #wakes: Map<number, () => void> = new Map();
   #lastId: number = 0;
 
-  static async open({ socket, name, headers, timeout }: Route, caller: Caller): Promise<RemoteProvider> {
+  static async open(
+    { socket, name, headers, timeout }: Route,
+    caller: Caller,
+    signal?: AbortSignal,
+  ): Promise<RemoteProvider> {
     const line = new Line(socket, name);
     const identity = {
       [Header.prefix]: prefixToHex(caller.idPrefix),
       [Header.session]: caller.session,
       [Header.clientId]: caller.clientId && encodeURIComponent(caller.clientId),
     };
-    return new RemoteProvider(line, caller.idPrefix, await line.open({ ...headers, ...identity }, timeout));
+    return new RemoteProvider(line, caller.idPrefix, await line.open({ ...headers, ...identity }, timeout, signal));
   }
 
   private constructor(line: Line, idPrefix: IdPrefix, connected: ReadonlyMap<string, string>) {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Deferred } from '../../model/deferred.js';
+import { DONE, Deferred } from '../../model/deferred.js';
 import { type ErrorCode, SpoolError, describeThrown, hasCode, ignore } from '../../model/errors.js';
 import type { Watcher } from '../../model/provider.js';
 import { Interruption } from './line.js';
@@ -10,7 +10,7 @@ const FIRST_RETRY_MS = 10;
 const PASSING: readonly ErrorCode[] = ['DISCONNECTED', 'BUSY', 'LOCKED', 'TIMEOUT', 'CLOSED'];
 
 export interface Redial {
-  dial(): Promise<Leg>;
+  dial(signal: AbortSignal): Promise<Leg>;
   /** Sets up on a new leg what the last one had. */
   restore(leg: Leg): Promise<void>;
   /** The new leg is in use. */
@@ -34,6 +34,8 @@ export class Switchboard {
   lostAt: number = 0;
   readonly #redial: Redial;
   readonly #waiters: Set<Waiter> = new Set();
+  readonly #stop: AbortController = new AbortController();
+  #reconnecting: Promise<void> = DONE;
   #watcher: Watcher | undefined = undefined;
   #serial: number = 0;
   #trouble: unknown = undefined;
@@ -74,6 +76,8 @@ export class Switchboard {
 
   async close(): Promise<void> {
     this.#end(new SpoolError('CLOSED', 'The connection is closed.'));
+    // A takeover that is under way holds the lock until it has ended.
+    await this.#reconnecting;
     await this.leg?.close();
   }
 
@@ -99,25 +103,25 @@ export class Switchboard {
     this.lostAt = performance.now();
     this.#trouble = reason;
     if (this.#ended !== undefined) return;
-    void this.#reconnect();
+    this.#reconnecting = this.#reconnect();
     this.#watcher?.interrupted?.(reason);
     this.#watcher?.warning(reason);
   }
 
   async #reconnect(): Promise<void> {
+    const { signal } = this.#stop;
     for (let delay = FIRST_RETRY_MS; ; delay = Math.min(2 * delay, this.#redial.maxRetryMs)) {
-      // Those who lost one broker together should not all come back at one moment.
-      await sleep(delay * (0.5 + Math.random() / 2), undefined, { ref: false });
-      if (this.#ended !== undefined) return;
       let leg: Leg | undefined;
       try {
-        leg = await this.#redial.dial();
+        // Those who lost one broker together should not all come back at one moment.
+        await sleep(delay * (0.5 + Math.random() / 2), undefined, { ref: false, signal });
+        leg = await this.#redial.dial(signal);
         await this.#redial.restore(leg);
-        if (this.#ended !== undefined) throw this.#ended;
+        signal.throwIfAborted();
       } catch (error) {
         await leg?.close().catch(ignore);
         this.#trouble = error;
-        if (PASSING.some((code) => hasCode(error, code))) continue;
+        if (!signal.aborted && PASSING.some((code) => hasCode(error, code))) continue;
         return this.#fail(error as SpoolError);
       }
       this.use(leg);
@@ -134,6 +138,7 @@ export class Switchboard {
 
   #end(reason: SpoolError): void {
     this.#ended ??= reason;
+    this.#stop.abort(reason);
     for (const waiter of this.#waiters) waiter.reject(reason);
   }
 }

@@ -66,11 +66,13 @@ export class Readers {
           if (found.length === 0) throw error;
           break;
         }
-        for (const delivery of more) {
-          found.push(toWireDelivery(delivery, tokens.add(delivery), provider.idPrefix));
-          bytes += weightOf(delivery);
+        let taken = 0;
+        for (; taken < more.length && bytes < ANSWER_BYTES; taken++) {
+          found.push(toWireDelivery(more[taken], tokens.add(more[taken]), provider.idPrefix));
+          bytes += weightOf(more[taken]);
         }
-        if (more.length < step) return found;
+        if (taken < more.length) await provider.release(more.slice(taken), { outcome: 'unseen' }).catch(ignore);
+        else if (taken < step) return found;
         step = Math.min(max - found.length, MAX_STEP, Math.ceil((ANSWER_BYTES * found.length) / bytes));
       }
       if (found.length < max) this.#wake(id);

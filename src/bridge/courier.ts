@@ -61,6 +61,7 @@ export class Courier {
     return {
       body: envelope.decodeBody(),
       properties: headers.p,
+      untyped: headers.u,
       priority: envelope.priority,
       ttl: expiration === 0 ? undefined : Math.max(expiration - now, 1),
       // Without an origin, only a persistent send is synced before it is confirmed.

@@ -1,13 +1,11 @@
 import { createHash } from 'node:crypto';
-import { type Destination, queue } from '../model/destination.js';
+import { type Destination, isTemporary, queue } from '../model/destination.js';
 import { SpoolError, ignore } from '../model/errors.js';
 import type { Backlog } from '../store/backlog.js';
 import type { Log } from '../store/log.js';
 import { Durability } from '../store/store.js';
 import type { Broker } from './broker.js';
 import { Source } from './source.js';
-
-const TEMPORARY_NAME = /^\$temp\.[0-9a-f]{32}$/;
 
 /** The queues' sources, made on first need, and the life of temporary queues. */
 export class Queues {
@@ -20,8 +18,8 @@ export class Queues {
   }
 
   /** Whether the destination was a temporary queue, and is no more. */
-  isGone({ kind, name }: Destination): boolean {
-    return kind === 'queue' && TEMPORARY_NAME.test(name) && !this.#temporaries.has(name);
+  isGone(destination: Destination): boolean {
+    return isTemporary(destination) && !this.#temporaries.has(destination.name);
   }
 
   logOf(destination: Destination): Log {

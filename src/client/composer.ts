@@ -12,7 +12,7 @@ import { MAX_KEY_BYTES } from './arguments.js';
 
 const SEND_OPTIONS = new Set([
   ...['properties', 'priority', 'ttl', 'delay', 'persistent', 'type', 'correlationId', 'replyTo'],
-  ...['group', 'dedupId', 'origin'],
+  ...['group', 'dedupId', 'origin', 'untyped'],
 ]);
 const BATCH_ENTRY = new Set([...SEND_OPTIONS, 'body']);
 const ORIGIN = new Set(['store', 'destination', 'subscription', 'offset']);
@@ -140,11 +140,14 @@ function checkDelivery({ priority, ttl, delay, persistent, dedupId }: SendOption
   if (dedupId !== undefined) checkName('dedupId', dedupId, MAX_KEY_BYTES);
 }
 
-function headersOf({ properties, type, correlationId, replyTo, group, origin }: SendOptions): Headers | undefined {
+function headersOf(options: SendOptions): Headers | undefined {
+  const { properties, untyped, type, correlationId, replyTo, origin } = options;
+  let { group } = options;
   let headers: Headers | undefined;
+  checkType('untyped', untyped, 'boolean');
   if (properties !== undefined) {
-    const p = copyProperties(properties);
-    if (p !== undefined) headers = { p };
+    const p = copyProperties(properties, untyped);
+    if (p !== undefined) headers = untyped ? { p, u: true } : { p };
     const named = p?.[GROUP_PROPERTY];
     if (named !== undefined && (typeof named !== 'string' || (group ?? named) !== named)) {
       const problem = group === undefined ? 'must be a string' : `differs from the group ${show(group)}`;

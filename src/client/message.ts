@@ -46,6 +46,7 @@ export class ReceivedMessage<Body> implements Message<Body> {
   declare readonly replyTo?: Destination;
   declare readonly group?: string;
   declare readonly origin?: Origin;
+  declare readonly untyped?: true;
   readonly #acknowledger: Acknowledger;
 
   constructor(delivery: Delivery, acknowledger: Acknowledger) {
@@ -68,6 +69,7 @@ export class ReceivedMessage<Body> implements Message<Body> {
     if (headers.t !== undefined) this.type = headers.t;
     if (headers.c !== undefined) this.correlationId = headers.c;
     if (headers.r !== undefined) this.replyTo = headers.r;
+    if (headers.u) this.untyped = true;
     if (headers.b !== undefined) this.origin = headers.b;
     if (headers.g === undefined) return;
     this.group = headers.g;

@@ -28,6 +28,8 @@ export interface Message<Body = unknown> {
   readonly group?: string;
   /** Where it was first stored, if a bridge brought it. */
   readonly origin?: Origin;
+  /** Set if `properties` came as STOMP headers. Pass it on with them, since they may have any names. */
+  readonly untyped?: true;
   /** Starts at 1. */
   readonly deliveryCount: number;
   /** Whether the application may have seen it before, perhaps just before a crash. */

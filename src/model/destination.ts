@@ -33,6 +33,13 @@ export function toDestination(target: Target): Destination {
   return (latest = kind === 'queue' ? queue(target.name) : topic(target.name));
 }
 
+const TEMPORARY_NAME = /^\$temp\.[0-9a-f]{32}$/;
+
+/** Whether it has the name of a store's temporary queue. */
+export function isTemporary({ kind, name }: Destination): boolean {
+  return kind === 'queue' && TEMPORARY_NAME.test(name);
+}
+
 const TOPIC_PREFIX = 'topic:';
 const QUEUE_PREFIX = 'queue:';
 

@@ -45,6 +45,8 @@ export interface Progress {
 export interface SendOptions {
   /** Names must be selector identifiers. */
   properties?: Properties;
+  /** Makes `properties` like STOMP headers: they may have any names, and a selector converts their text. */
+  untyped?: boolean;
   /** 0 to 9, higher first. Default 4. */
   priority?: number;
   /** 0 or absent: never expires. */

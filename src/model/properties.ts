@@ -10,7 +10,7 @@ const MAX_GOOD_NAMES = 1000;
 const MAX_GOOD_NAME_LENGTH = 100;
 
 /** A copy without the properties that are undefined, or undefined if none is left. Throws INVALID_MESSAGE. */
-export function copyProperties(properties: unknown): Properties | undefined {
+export function copyProperties(properties: unknown, anyNames: boolean = false): Properties | undefined {
   if (Object.prototype.toString.call(properties) !== '[object Object]') {
     throw new SpoolError('INVALID_MESSAGE', `properties must be a plain object, not ${show(properties)}.`);
   }
@@ -18,14 +18,14 @@ export function copyProperties(properties: unknown): Properties | undefined {
   let count = 0;
   for (const name in copy) {
     if (copy[name] === undefined) delete copy[name];
-    else if (++count <= MAX_PROPERTIES) checkProperty(name, copy[name]);
+    else if (++count <= MAX_PROPERTIES) checkProperty(name, copy[name], anyNames);
     else throw new SpoolError('INVALID_MESSAGE', `A message has at most ${MAX_PROPERTIES} properties.`);
   }
   return count === 0 ? undefined : (copy as Properties);
 }
 
-function checkProperty(name: string, value: unknown): void {
-  if (!goodNames.has(name)) checkPropertyName(name);
+function checkProperty(name: string, value: unknown, anyName: boolean): void {
+  if (!goodNames.has(name) && !(anyName && name !== '')) checkPropertyName(name);
   if (typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean') return;
   throw new SpoolError(
     'INVALID_MESSAGE',

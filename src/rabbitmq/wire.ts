@@ -74,6 +74,7 @@ function isShort(text: string): boolean {
 
 /** RabbitMQ routes by the headers CC and BCC, and Erlang has no NaN or Infinity. */
 function fitsTable(name: string, value: Properties[string]): boolean {
+  if (!isIdentifier(name)) return false;
   if (name === 'CC' || name === 'BCC' || name === '__proto__' || !isShort(name)) return false;
   return typeof value !== 'number' || Number.isFinite(value);
 }

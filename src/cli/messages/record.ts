@@ -26,13 +26,23 @@ export function formatRecord(message: Message): string {
     replyTo: message.replyTo && formatDestination(message.replyTo),
     group: message.group,
     properties,
+    untyped: message.untyped,
     body,
     types: types.length > 0 ? types : undefined,
   });
 }
 
 /** These pass to `send` as they are, and are checked there. */
-const SEND_OPTIONS = new Set(['body', 'priority', 'persistent', 'type', 'correlationId', 'group', 'properties']);
+const SEND_OPTIONS = new Set([
+  'body',
+  'priority',
+  'persistent',
+  'type',
+  'correlationId',
+  'group',
+  'properties',
+  'untyped',
+]);
 /** These describe the message's life in the store that it came from. */
 const HISTORY = new Set(['id', 'offset', 'destination', 'timestamp', 'deliveryCount', 'redelivered', 'types']);
 

@@ -116,7 +116,8 @@ export class Pump implements Bridge, Part {
   async #take(intake: Intake): Promise<void> {
     try {
       this.#held = await new Promise<Delivery[]>((resolve, reject) => {
-        const found = intake.poll(this.#stride, 'normal', resolve, reject);
+        // No application sees them, so a crash must not count as their delivery, or be blamed on one of them.
+        const found = intake.poll(this.#stride, 'ack-first', resolve, reject);
         if (found !== undefined) resolve(found);
       });
     } catch (error) {

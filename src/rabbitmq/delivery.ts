@@ -25,8 +25,6 @@ export class RabbitDelivery implements Delivery {
   readonly past: Past;
   /** Whether it is acknowledged before the application sees it. */
   acksFirst: boolean = false;
-  /** Whether a commit has failed because its channel is gone. */
-  isReportedLost: boolean = false;
 
   constructor(arrival: Arrival, past: Past) {
     this.envelope = decode(arrival.message, destinationOf(arrival), arrival.time);

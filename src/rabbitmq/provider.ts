@@ -183,7 +183,7 @@ class RabbitProvider implements Provider {
   }
 
   /** The sends are confirmed before the acks go, so a failure in between repeats work and loses none. */
-  #commit(sends: readonly Envelope[], given: readonly RabbitDelivery[], isTransaction: boolean): Promise<void> {
+  #commit(sends: readonly Envelope[], acks: readonly RabbitDelivery[], isTransaction: boolean): Promise<void> {
     try {
       if (sends.length > 0 && isTransaction && !this.#setup.address.atLeastOnce) {
         throw unsupported(
@@ -191,7 +191,7 @@ class RabbitProvider implements Provider {
           'Add ?transactions=at-least-once to the URL to accept that a failure may leave some of the sends stored.',
         );
       }
-      const acks = given.length === 0 ? given : this.#settlement.checkLive(given);
+      this.#settlement.checkLive(acks);
       if (sends.length === 0) return acks.length === 0 ? DONE : this.#track(this.#settlement.acknowledge(acks));
       const sent = this.#publisher.publish(sends.map((envelope) => this.#outgoing.publicationOf(envelope)));
       return acks.length === 0 ? sent : this.#track(sent.then(() => this.#settlement.acknowledge(acks)));

@@ -30,16 +30,9 @@ export class Settlement {
     this.#timeoutMs = timeoutMs;
   }
 
-  /**
-   * Throws ROLLED_BACK if one's channel is gone. A session in 'client' mode keeps such a delivery, and offers it again
-   * with each later ack. Having been reported, it then no longer holds up the others.
-   */
-  checkLive(deliveries: readonly RabbitDelivery[]): readonly RabbitDelivery[] {
-    const live = deliveries.filter(({ arrival }) => arrival.tap.isOpen);
-    if (live.length === deliveries.length) return live;
-    const unreported = deliveries.filter(({ arrival, isReportedLost }) => !arrival.tap.isOpen && !isReportedLost);
-    if (live.length > 0 && unreported.length === 0) return live;
-    for (const delivery of unreported) delivery.isReportedLost = true;
+  /** Throws ROLLED_BACK if one's channel is gone. */
+  checkLive(deliveries: readonly RabbitDelivery[]): void {
+    if (deliveries.every(({ arrival }) => arrival.tap.isOpen)) return;
     throw new SpoolError(
       'ROLLED_BACK',
       'The link to RabbitMQ was lost after a message came. It will be delivered again.',

@@ -18,7 +18,7 @@ export interface Endpoint {
 
 /** What the page calls, by path. */
 export function createApi(connection: Connection, monitor: Monitor): Map<string, Endpoint> {
-  const { admin, storeId, capabilities } = connection;
+  const { admin, storeId } = connection;
   const scanner = new Scanner(connection);
   const read = (answer: Endpoint['answer']): Endpoint => ({ isWrite: false, answer });
   const write = (act: (query: URLSearchParams) => Promise<number>): Endpoint => ({
@@ -30,7 +30,6 @@ export function createApi(connection: Connection, monitor: Monitor): Map<string,
       const stats = await monitor.stats();
       return {
         storeId,
-        canBrowse: capabilities.browse,
         isAdmin: rights.admin === true,
         time: performance.now(),
         stats,

@@ -66,19 +66,19 @@ function storeFamilies({ diskBytes, disk, syncs, recovery, prepared }: Stats): F
   const oldest = prepared.reduce((most, { age }) => Math.max(most, age), 0);
   return [
     single('disk_bytes', 'What the store takes on disk.', diskBytes),
-    single('disk_live_bytes', 'The messages that something still needs.', disk?.liveBytes),
-    single('disk_max_bytes', 'The limit that maxBytes sets.', disk?.maxBytes),
-    single('disk_free_bytes', 'What the file system has left.', disk?.freeBytes),
-    single('disk_full', 'Whether sends are refused for room.', disk && Number(disk.full !== undefined)),
-    single('segments', 'Files of the journal.', disk?.segments),
-    single('syncs_total', 'Syncs of the journal since the store was opened.', syncs?.count),
-    single('sync_seconds_total', 'Time spent in those syncs.', seconds(syncs?.totalTime)),
-    single('sync_median_seconds', 'Median of the latest syncs.', seconds(syncs?.median)),
-    single('sync_p99_seconds', '99th percentile of the latest syncs.', seconds(syncs?.p99)),
+    single('disk_live_bytes', 'The messages that something still needs.', disk.liveBytes),
+    single('disk_max_bytes', 'The limit that maxBytes sets.', disk.maxBytes),
+    single('disk_free_bytes', 'What the file system has left.', disk.freeBytes),
+    single('disk_full', 'Whether sends are refused for room.', Number(disk.full !== undefined)),
+    single('segments', 'Files of the journal.', disk.segments),
+    single('syncs_total', 'Syncs of the journal since the store was opened.', syncs.count),
+    single('sync_seconds_total', 'Time spent in those syncs.', seconds(syncs.totalTime)),
+    single('sync_median_seconds', 'Median of the latest syncs.', seconds(syncs.median)),
+    single('sync_p99_seconds', '99th percentile of the latest syncs.', seconds(syncs.p99)),
     single('transactions_in_doubt', 'Transactions that are prepared and undecided.', prepared.length),
     single('transactions_in_doubt_oldest_age_seconds', 'Age of the oldest of those.', seconds(oldest)),
-    single('recovery_seconds', 'How long the store took to open.', seconds(recovery?.duration)),
-    single('recovery_clean', 'Whether it had been closed in good order.', recovery && Number(recovery.clean)),
+    single('recovery_seconds', 'How long the store took to open.', seconds(recovery.duration)),
+    single('recovery_clean', 'Whether it had been closed in good order.', Number(recovery.clean)),
   ];
 }
 

@@ -1,6 +1,6 @@
 import type { Connection } from '../client/types.js';
 import { DONE } from '../model/deferred.js';
-import { ignore } from '../model/errors.js';
+import { hasCode, ignore } from '../model/errors.js';
 import type { Stats } from '../model/stats.js';
 import { within } from './deadline.js';
 
@@ -14,8 +14,7 @@ export class Monitor {
 
   constructor(connection: Connection) {
     this.#stats = shared(() => connection.admin.stats());
-    // Listing what is prepared is the cheapest call that reaches the broker.
-    this.#probe = connection.capabilities.prepare ? shared(() => connection.xa.recover()) : this.#stats;
+    this.#probe = shared(() => probe(connection));
   }
 
   stats(): Promise<Stats> {
@@ -26,6 +25,15 @@ export class Monitor {
   async checkHealth(): Promise<void> {
     await within(HEALTH_DEADLINE_MS, this.#probe());
   }
+}
+
+async function probe(connection: Connection): Promise<void> {
+  // This throws whatever has ended the connection.
+  await connection.createSession('auto').close();
+  // Listing what is prepared is the cheapest call that reaches the broker. To be refused is an answer too.
+  await connection.xa.recover().catch((error: unknown) => {
+    if (!hasCode(error, 'UNAUTHORIZED') && !hasCode(error, 'UNSUPPORTED')) throw error;
+  });
 }
 
 /** Runs one call at a time. Those who ask during it share the next, so no answer is older than its question. */

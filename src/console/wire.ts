@@ -15,7 +15,6 @@ export interface Failure {
 
 export interface Overview {
   storeId: string;
-  canBrowse: boolean;
   isAdmin: boolean;
   /** The server's monotonic clock, in milliseconds. */
   time: number;

@@ -1,4 +1,4 @@
-/** Ages are in milliseconds. A broker that cannot tell a count gives 0, and leaves out what is optional. */
+/** Ages are in milliseconds. One is left out where there is no such message, or it cannot be read. */
 export interface BacklogStats {
   /** All that is not yet acknowledged: `ready`, `inFlight` and `delayed` together. */
   depth: number;
@@ -124,8 +124,7 @@ export interface Stats {
   subscriptions: SubscriptionStats[];
   /** Transactions that are prepared and undecided. `age` is in milliseconds. */
   prepared: { xid: string; age: number; sends: number; acks: number }[];
-  /** A store has all three. A RabbitMQ cluster has none. */
-  disk?: DiskStats;
-  recovery?: RecoveryStats;
-  syncs?: SyncStats;
+  disk: DiskStats;
+  recovery: RecoveryStats;
+  syncs: SyncStats;
 }

@@ -165,9 +165,9 @@ describe('the store', () => {
   test.each([true, false])('times its syncs (blockingSync: %s)', (blockingSync) =>
     simulate({ blockingSync }, async ({ connection, machine }) => {
       Object.assign(machine.drive.latency, { sync: 20, jitter: 0 });
-      const before = (await connection.admin.stats()).syncs!;
+      const before = (await connection.admin.stats()).syncs;
       for (let i = 0; i < 10; i++) await connection.send('q', 'a');
-      const { count, totalTime, median, p99 } = (await connection.admin.stats()).syncs!;
+      const { count, totalTime, median, p99 } = (await connection.admin.stats()).syncs;
       expect([count - before.count, totalTime - before.totalTime, median, p99].map(Math.round)).toEqual([
         10, 200, 20, 20,
       ]);
@@ -179,7 +179,7 @@ describe('the store', () => {
       limit === 'maxBytes' ? { maxBytes: 2 ** 20 } : { segmentBytes: 65536 },
       async ({ connection, machine }) => {
         if (limit === 'disk') machine.drive.capacityBlocks = 400;
-        const full = async () => (await connection.admin.stats()).disk!.full;
+        const full = async () => (await connection.admin.stats()).disk.full;
         const fill = async () => {
           for (;;) await connection.send('q', 'x'.repeat(5000));
         };
@@ -196,6 +196,6 @@ describe('the store', () => {
   test('is not full because one message was too large for it', () =>
     simulate({ maxBytes: 2 ** 20 }, async ({ connection }) => {
       await rejectsWith(connection.send('q', Buffer.alloc(2 ** 21)), 'STORE_FULL');
-      expect((await connection.admin.stats()).disk!.full).toBeUndefined();
+      expect((await connection.admin.stats()).disk.full).toBeUndefined();
     }));
 });

@@ -12,8 +12,16 @@ function watch(seconds: number, rowAt: (second: number) => object, store: object
   for (let second = 0; second <= seconds; second++) {
     const row = { ...EMPTY_BACKLOG, name: 'q', ...rowAt(second) };
     const queues = [{ ...row, depth: row.ready + row.inFlight + row.delayed }];
-    const stats = { diskBytes: 0, queues, subscriptions: [], prepared: [], ...store };
-    snapshot = takeSnapshot({ storeId: 's', canBrowse: true, isAdmin: false, time: 1000 * second, stats }, snapshot);
+    const stats = {
+      diskBytes: 0,
+      queues,
+      subscriptions: [],
+      prepared: [],
+      disk: DISK,
+      syncs: { count: 0, median: 0 },
+      ...store,
+    };
+    snapshot = takeSnapshot({ storeId: 's', isAdmin: false, time: 1000 * second, stats }, snapshot);
   }
   return snapshot!;
 }

@@ -26,6 +26,13 @@ test('a store that stalls is asked once, and then once for all who came meanwhil
   expect(stats).toHaveBeenCalledTimes(2);
 });
 
+test('a broker that does not answer is not healthy', async () => {
+  const connection = await open();
+  vi.spyOn(connection.xa, 'recover').mockReturnValue(new Deferred<string[]>().promise);
+  fakeTimers();
+  await Promise.all([rejectsWith(new Monitor(connection).checkHealth(), 'TIMEOUT'), vi.advanceTimersByTimeAsync(5000)]);
+});
+
 test('a search that is late is answered, and holds one of four places until it ends', async () => {
   const stall = new Deferred();
   const browse = async function* () {

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { topic } from '../../src/index.js';
+import { hashPassword, serve } from '../../src/stomp/server/index.js';
 import { rejectsWith, tempDirectory } from '../support/temp.js';
 import { bury, open, start } from './support.js';
 
@@ -70,4 +71,13 @@ test('a store that is full is healthy, since it can be drained, and one that is 
   expect((await ask('GET', '/healthz')).status).toBe(200);
   await connection.close();
   expect(await ask('GET', '/healthz')).toMatchObject({ status: 503, json: { code: 'CLOSED' } });
+});
+
+test('over stomp:// health needs no admin', async () => {
+  const users = [{ name: 'app', password: await hashPassword('pw') }];
+  const server = await serve(await open(), { port: 0, users });
+  onTestFinished(() => server.close());
+  const remote = await open({ policy: undefined }, `stomp://app:pw@127.0.0.1:${server.port}`);
+  const { ask } = await start(remote);
+  expect((await ask('GET', '/healthz')).status).toBe(200);
 });

@@ -30,7 +30,7 @@ const LOW_DISK_BYTES = 256 * 2 ** 20;
 const SETTLE = 'Start the transaction manager, which settles what it has prepared. If it is gone, use spoolmq xa.';
 
 export function circumstancesOf({ disk, prepared }: Stats): Circumstances {
-  return { isFull: disk?.full !== undefined, isInDoubt: prepared.some(({ age }) => age >= IN_DOUBT_MS) };
+  return { isFull: disk.full !== undefined, isInDoubt: prepared.some(({ age }) => age >= IN_DOUBT_MS) };
 }
 
 /** Says why the messages of a queue or subscription are not moving, or that they are. */
@@ -134,53 +134,40 @@ function outlook(ready: number, { enqueued, acknowledged }: Movement): string {
 }
 
 /** What is wrong with the store as a whole. */
-export function diagnoseStore({ disk, diskBytes, prepared, syncs }: Stats): Diagnosis[] {
-  const found: Diagnosis[] = [];
-  if (disk !== undefined) {
-    const { full, maxBytes = Infinity, freeBytes = Infinity, holders } = disk;
-    const largest =
-      holders[0]?.name === undefined ? '' : ` The most is held by ${holders[0].subscription ?? holders[0].name}.`;
-    const quota = {
-      limit: `its maxBytes of ${formatBytes(maxBytes)}`,
-      remedy: 'Consume or purge messages, or raise maxBytes.',
-    };
-    const remedy = 'Free space on the disk, or consume or purge messages.';
-    if (full === 'disk') {
-      found.push({
-        level: 'bad',
-        label: 'Disk full',
-        cause: `Sends are refused: the disk has no room.${largest}`,
-        remedy,
-      });
-    } else if (full === 'maxBytes') {
-      const cause = `Sends are refused: the store has reached ${quota.limit}.${largest}`;
-      found.push({ level: 'bad', label: 'Store full', cause, remedy: quota.remedy });
-    } else if (diskBytes - disk.reserveBytes > 0.9 * maxBytes) {
-      const cause = `The store has used over 90% of ${quota.limit}.${largest}`;
-      found.push({ level: 'warn', label: 'Nearly full', cause, remedy: quota.remedy });
-    } else if (freeBytes < LOW_DISK_BYTES) {
-      found.push({
-        level: 'warn',
-        label: 'Nearly full',
-        cause: `The disk has ${formatBytes(freeBytes)} left.`,
-        remedy,
-      });
-    }
-  }
+export function diagnoseStore(stats: Stats): Diagnosis[] {
+  return [findLackOfRoom(stats), findDoubt(stats), findSlowSyncs(stats)].filter((found) => found !== undefined);
+}
+
+function findLackOfRoom({ disk, diskBytes }: Stats): Diagnosis | undefined {
+  const { full, maxBytes = Infinity, freeBytes = Infinity, reserveBytes, holders } = disk;
+  const largest = holders[0]?.subscription ?? holders[0]?.name;
+  const lack = (level: Level, label: string, problem: string, cure: string): Diagnosis => ({
+    level,
+    label,
+    cause: largest === undefined ? problem : `${problem} The most is held by ${largest}.`,
+    remedy: `Consume or purge messages, or ${cure}.`,
+  });
+  const quota = `its maxBytes of ${formatBytes(maxBytes)}`;
+  const [raise, free] = ['raise maxBytes', 'free space on the disk'];
+  if (full === 'disk') return lack('bad', 'Disk full', 'Sends are refused: the disk has no room.', free);
+  if (full === 'maxBytes') return lack('bad', 'Store full', `Sends are refused: it has reached ${quota}.`, raise);
+  if (diskBytes - reserveBytes > 0.9 * maxBytes)
+    return lack('warn', 'Nearly full', `It is past 90% of ${quota}.`, raise);
+  if (freeBytes >= LOW_DISK_BYTES) return undefined;
+  return lack('warn', 'Nearly full', `The disk has ${formatBytes(freeBytes)} left.`, free);
+}
+
+function findDoubt({ prepared }: Stats): Diagnosis | undefined {
   const left = prepared.filter(({ age }) => age >= IN_DOUBT_MS);
-  if (left.length > 0) {
-    const age = formatSpan(left.reduce((most, { age }) => Math.max(most, age), 0));
-    const cause = `${plural(left.length, 'transaction')} prepared and not settled, for up to ${age}. Nothing sent in one is delivered.`;
-    found.push({ level: 'bad', label: 'In doubt', cause, remedy: SETTLE });
-  }
-  if (syncs !== undefined && syncs.median >= SLOW_SYNC_MS) {
-    const cause = `A sync takes ${formatLatency(syncs.median)}, and every durable send and acknowledgement waits for one.`;
-    found.push({
-      level: 'warn',
-      label: 'Slow disk',
-      cause,
-      remedy: 'See what else uses the disk, or raise concurrency.',
-    });
-  }
-  return found;
+  if (left.length === 0) return undefined;
+  const age = formatSpan(left.reduce((most, { age }) => Math.max(most, age), 0));
+  const count = plural(left.length, 'transaction');
+  const cause = `${count} prepared and not settled, for up to ${age}. Nothing sent in one is delivered.`;
+  return { level: 'bad', label: 'In doubt', cause, remedy: SETTLE };
+}
+
+function findSlowSyncs({ syncs: { median } }: Stats): Diagnosis | undefined {
+  if (median < SLOW_SYNC_MS) return undefined;
+  const cause = `A sync takes ${formatLatency(median)}, and every durable send and acknowledgement waits for one.`;
+  return { level: 'warn', label: 'Slow disk', cause, remedy: 'See what else uses the disk, or raise concurrency.' };
 }

@@ -85,6 +85,6 @@ function sum(rows: readonly QueueStats[]): BacklogStats {
 function extendSyncTimes({ stats: { syncs }, time }: Overview, previous: Snapshot | undefined): Point[] {
   const points = previous?.syncTimes.filter(([then]) => then >= time - WINDOW_MS) ?? [];
   const before = previous?.stats.syncs;
-  if (syncs === undefined || before === undefined || syncs.count <= before.count) return points;
+  if (before === undefined || syncs.count <= before.count) return points;
   return [...points, [time, (syncs.totalTime - before.totalTime) / (syncs.count - before.count)]];
 }

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { formatAge, formatCount, plural } from '../format.js';
 import { ActionButton } from '../parts/actions.js';
-import { Card, Empty, Finding, Heading, Tiles } from '../parts/basics.js';
+import { Empty, Finding, Heading, Tiles } from '../parts/basics.js';
 import { Browser } from '../parts/browser.js';
 import { TrafficCharts } from '../parts/chart.js';
 import { ReasonsCard } from '../parts/reasons.js';
@@ -62,15 +62,12 @@ export function BacklogPage(view: View): VNode {
           { name: 'Lag', value: age(counts.lag) },
         ]}
       />
-      {!counts.holdsDeadLetters && <TrafficCharts snapshot={snapshot} of={key} />}
-      {counts.holdsDeadLetters && snapshot.canBrowse && <ReasonsCard view={view} place={place} title="Reasons" />}
-      {snapshot.canBrowse ? (
-        <Browser view={view} place={place} />
+      {counts.holdsDeadLetters ? (
+        <ReasonsCard view={view} place={place} title="Reasons" />
       ) : (
-        <Card title="Messages">
-          <Empty>This broker cannot show messages without taking them.</Empty>
-        </Card>
+        <TrafficCharts snapshot={snapshot} of={key} />
       )}
+      <Browser view={view} place={place} />
       {lifetime.length > 0 && <p class="muted">Over the life of the store: {lifetime.join(', ')}.</p>}
     </>
   );

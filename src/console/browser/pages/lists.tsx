@@ -38,7 +38,7 @@ export function DeadLettersPage(view: View): VNode {
   return (
     <>
       <List view={view} title="Dead letters" rows={rows} empty={empty} columns={DEAD_LETTER_COLUMNS} />
-      {rows.slice(0, view.snapshot.canBrowse ? REASONS_SHOWN : 0).map(({ key, place, title }) => (
+      {rows.slice(0, REASONS_SHOWN).map(({ key, place, title }) => (
         <ReasonsCard key={key} view={view} place={place} title={`Reasons in ${title}`} />
       ))}
     </>

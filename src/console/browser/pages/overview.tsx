@@ -45,8 +45,8 @@ export function OverviewPage({ snapshot }: View): VNode {
           { name: 'Delayed', value: total.delayed },
           { name: 'Dead', value: total.dead, level: total.dead > 0 && 'warn', link: linkTo('dead-letters') },
           { name: 'In doubt', value: stats.prepared.length, link: linkTo('store') },
-          { name: 'On disk', value: stats.disk && formatBytes(stats.diskBytes), link: linkTo('store') },
-          { name: 'Sync', value: stats.syncs?.count ? formatLatency(stats.syncs.median) : undefined },
+          { name: 'On disk', value: formatBytes(stats.diskBytes), link: linkTo('store') },
+          { name: 'Sync', value: stats.syncs.count ? formatLatency(stats.syncs.median) : undefined },
         ]}
       />
       <TrafficCharts snapshot={snapshot} of={TOTAL} />

@@ -28,11 +28,9 @@ export function StorePage(view: View): VNode {
   return (
     <>
       <Heading title="Store" above={<span class="code">{storeId}</span>}>
-        {disk && (
-          <ActionButton view={view} action={{ endpoint: 'compact' }}>
-            Compact now
-          </ActionButton>
-        )}
+        <ActionButton view={view} action={{ endpoint: 'compact' }}>
+          Compact now
+        </ActionButton>
       </Heading>
       {troubles.length > 0 && (
         <ul class="card findings" aria-label="Findings">
@@ -41,19 +39,17 @@ export function StorePage(view: View): VNode {
           ))}
         </ul>
       )}
-      {disk && (
-        <Tiles
-          tiles={[
-            { name: 'On disk', value: size(stats.diskBytes), level: disk.full && 'bad' },
-            { name: 'maxBytes', value: size(disk.maxBytes) },
-            { name: 'Free on the disk', value: size(disk.freeBytes) },
-            { name: 'Segments', value: disk.segments },
-            { name: 'Syncs', value: syncs?.count },
-            { name: 'Sync, median', value: syncs?.count ? formatLatency(syncs.median) : undefined },
-            { name: 'Sync, p99', value: syncs?.count ? formatLatency(syncs.p99) : undefined },
-          ]}
-        />
-      )}
+      <Tiles
+        tiles={[
+          { name: 'On disk', value: size(stats.diskBytes), level: disk.full && 'bad' },
+          { name: 'maxBytes', value: size(disk.maxBytes) },
+          { name: 'Free on the disk', value: size(disk.freeBytes) },
+          { name: 'Segments', value: disk.segments },
+          { name: 'Syncs', value: syncs.count },
+          { name: 'Sync, median', value: syncs.count ? formatLatency(syncs.median) : undefined },
+          { name: 'Sync, p99', value: syncs.count ? formatLatency(syncs.p99) : undefined },
+        ]}
+      />
       <Card title="Transactions in doubt">
         {prepared.length === 0 ? (
           <Empty>No transaction is prepared and undecided.</Empty>
@@ -61,23 +57,21 @@ export function StorePage(view: View): VNode {
           <Table rows={prepared} columns={PREPARED_COLUMNS} keyOf={({ xid }) => xid} />
         )}
       </Card>
-      {disk && (
-        <div class="pair">
-          <Card title="What holds disk space">
-            <Composition {...disk} />
-            <Holders holders={disk.holders} backlogs={backlogs} />
-          </Card>
-          <div class="page">
-            <Chart
-              title="Sync latency, ms"
-              lines={[{ name: 'Mean', points: syncTimes }]}
-              now={time}
-              format={formatLatency}
-            />
-            {recovery && <Recovery {...recovery} />}
-          </div>
+      <div class="pair">
+        <Card title="What holds disk space">
+          <Composition {...disk} />
+          <Holders holders={disk.holders} backlogs={backlogs} />
+        </Card>
+        <div class="page">
+          <Chart
+            title="Sync latency, ms"
+            lines={[{ name: 'Mean', points: syncTimes }]}
+            now={time}
+            format={formatLatency}
+          />
+          <Recovery {...recovery} />
         </div>
-      )}
+      </div>
     </>
   );
 }

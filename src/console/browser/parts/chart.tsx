@@ -67,10 +67,11 @@ export function Chart({ title, lines, now, format }: Props): VNode {
 
 /** The rates and depth of one backlog, or of all. */
 export function TrafficCharts({ snapshot: { history, time }, of }: { snapshot: Snapshot; of: string }): VNode {
+  const dead = history.rates(of, 'deadLettered');
   const rates = [
     { name: 'In', points: history.rates(of, 'enqueued') },
     { name: 'Acknowledged', points: history.rates(of, 'acknowledged') },
-    { name: 'Dead', points: history.rates(of, 'deadLettered') },
+    ...(dead.some(([, rate]) => rate > 0) ? [{ name: 'Dead', points: dead }] : []),
   ];
   const depth = [{ name: 'Messages', points: history.levels(of, 'depth') }];
   return (

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { HOUR, bodies, next } from '../support/messages.js';
-import { startBroker } from './broker.js';
+import { HOUR, bodies, collect, next } from '../support/messages.js';
+import { connectForTest, startBroker } from './broker.js';
 
 const q = { destination: '/queue/q' };
 
@@ -43,6 +43,15 @@ test('the headers of a SEND become those of the message, and are echoed', async 
     'spoolmq-delivery-count': '1',
     'spoolmq-offset': String(stored.offset),
   });
+});
+
+test('headers of any name can be sent on by the library, over stomp:// too, and still convert in a selector', async () => {
+  const { client, local, url, browse } = await startBroker();
+  await (await client()).ok('SEND', { ...q, 'content-type': 'text/plain', n: 10 });
+  const [{ properties, untyped }] = await browse();
+  await (await connectForTest(url)).send('on', 'x', { properties, untyped });
+  const selected = await collect(local.createSession('auto').browse('on', { selector: 'n > 9' }));
+  expect(selected).toMatchObject([{ properties: { 'content-type': 'text/plain', n: '10' }, untyped: true }]);
 });
 
 test('the JMS names of headers are aliases', async () => {

@@ -1,11 +1,12 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { bridge } from '../../src/bridge/index.js';
 import { connect } from '../../src/index.js';
 import { bodiesIn, newPath, ok, spoolmq, start, wasClosedCleanly } from '../cli/run.js';
-import { eventually, expectNext, range } from '../support/messages.js';
+import { eventually, expectNext, next, range } from '../support/messages.js';
 import { rejectsWith, tempDirectory } from '../support/temp.js';
-import { connectForTest } from './broker.js';
+import { connectForTest, startBroker } from './broker.js';
 import { makeCertificate } from './programs.js';
 import { RawClient } from './raw-client.js';
 
@@ -32,6 +33,17 @@ test('serve shares its store with the commands, and SIGTERM closes it cleanly', 
   expect(await done).toMatchObject({ code: 0, stderr: '' });
   expect(existsSync(join(store, 'share.sock'))).toBe(false);
   expect(await wasClosedCleanly(store)).toBe(true);
+});
+
+test('the headers of a STOMP client survive export, import and a bridge', async () => {
+  const { port, local, url, browse } = await startBroker();
+  await (await RawClient.connect(port)).sendAll('/queue/q', 'a', { 'content-type': 'text/plain' });
+  await ok(['import', url, 'imported'], await ok(['export', url, 'q']));
+  const target = await connectForTest(tempDirectory());
+  await bridge({ connection: local, from: 'q' }, { connection: target, to: 'q' });
+  const bridged = await next(await target.createSession('auto').createConsumer('q'));
+  const expected = { properties: { 'content-type': 'text/plain' }, untyped: true };
+  expect([...(await browse('imported')), bridged]).toMatchObject([expected, expected]);
 });
 
 test('a broker that is killed under load has kept all that it gave a RECEIPT for', async () => {

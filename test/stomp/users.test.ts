@@ -105,6 +105,7 @@ test('bad options are refused by name', async () => {
     ['origins', { origins: ['shop.example'] }],
     ['tls', { tls: { key: 'x', cert: 'y' } }],
     ['users', { users: [] }],
+    ['spaces', { users: [{ name: 'a ', password }] }],
     ['two users', { users: [users[0], users[0]] }],
     ['hash-password', { users: [{ name: 'a', password: 'in the clear' }] }],
     ['read of the user', { users: [{ name: 'a', password, read: 'orders' }] }],

@@ -1,21 +1,15 @@
 import { checkConsumerOptions } from '../../client/arguments.js';
 import { checkName } from '../../model/checks.js';
 import { tooLarge } from '../../model/codec.js';
-import { type Destination, topic } from '../../model/destination.js';
+import { type Destination, isTemporary, topic } from '../../model/destination.js';
 import type { Envelope } from '../../model/envelope.js';
 import type { ConsumerOptions } from '../../model/options.js';
 import type { Delivery } from '../../model/provider.js';
 import type { Client } from './dialect.js';
 import { OVERHEAD_BYTES } from './limits.js';
 
-// What both dialects must check before they turn to the provider.
-
-const TEMPORARY_QUEUE = /^\$temp\.[0-9a-f]{32}$/;
-
-/** It needs no right: only those who were told its name can send to one, and only its maker can consume it. */
-export function isTemporary({ kind, name }: Destination): boolean {
-  return kind === 'queue' && TEMPORARY_QUEUE.test(name);
-}
+// What both dialects must check before they turn to the provider. A temporary queue needs no right: only those who
+// were told its name can send to it, and only its maker can consume it.
 
 export function checkSend({ peer, rights }: Client, envelope: Envelope): void {
   const { maxMessageBytes } = peer.hub.settings;

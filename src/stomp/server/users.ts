@@ -34,6 +34,7 @@ export class Users {
       checkOptions(`users[${i}]`, user, FIELDS);
       const { name, password } = user;
       checkName(`users[${i}].name`, name);
+      if (/^\s|\s$|\p{Cc}/u.test(name)) throw invalid(`users[${i}].name`, 'one line, with no spaces around it', name);
       if (this.#accounts.has(name)) throw new SpoolError('INVALID_ARGUMENT', `There are two users ${show(name)}.`);
       const hash = parseHash(`The password of the user ${show(name)}`, password);
       this.#accounts.set(name, { hash, rights: new Rights(name, user) });

@@ -7,7 +7,6 @@ import { MESSAGE_OVERHEAD_BYTES } from '../../../model/provider.js';
 import { type WireSend, fromWireEnvelope } from '../../wire.js';
 import { checkSend } from '../access.js';
 import type { Client } from '../dialect.js';
-import { addHeaderText } from '../plain/inbound.js';
 
 const MAX_48_BITS = 2 ** 48 - 1;
 
@@ -49,10 +48,6 @@ function readHeaders(envelope: Envelope, dedupId: string | undefined): void {
   const { packedHeaders } = envelope;
   const { p, u, t, c, r, g, b } = (packedHeaders === undefined ? {} : unpack(packedHeaders)) as Headers;
   envelope.packedHeaders = undefined;
-  const properties = u ? undefined : p;
-  applyOptions(envelope, { properties, type: t, correlationId: c, replyTo: r, group: g, origin: b, dedupId });
-  if (!u) return;
-  const entries = Object.entries(p ?? {});
-  if (!entries.every(([, value]) => typeof value === 'string')) throw invalid('Header text', 'strings', p);
-  addHeaderText(envelope, entries as [string, string][]);
+  const options = { properties: p, untyped: u, type: t, correlationId: c, replyTo: r, group: g, origin: b, dedupId };
+  applyOptions(envelope, options);
 }

@@ -1,5 +1,4 @@
-import { type Destination, toDestination } from '../../../model/destination.js';
-import { isTemporary } from '../access.js';
+import { type Destination, isTemporary, toDestination } from '../../../model/destination.js';
 import { type Client, unsupported } from '../dialect.js';
 import { checkRoom } from '../limits.js';
 

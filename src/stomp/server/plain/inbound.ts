@@ -58,7 +58,7 @@ export function readSend(frame: Frame, addresses: Addresses, prefix: IdPrefix, s
   const isText = asked === 'text' && isUtf8(body);
   const payload = isText ? body.toString() : body;
   const envelope = new Envelope(to, prefix, serial, Date.now(), isText ? BodyKind.text : BodyKind.bytes, payload);
-  const options: Parsed = {};
+  const options: Parsed = { untyped: true };
   const properties: [string, string][] = [];
   for (const [name, value] of headers) {
     if (NOT_PROPERTIES.has(name)) continue;
@@ -66,15 +66,10 @@ export function readSend(frame: Frame, addresses: Addresses, prefix: IdPrefix, s
     if (read === undefined) properties.push([name, value]);
     else read(options, value, name, addresses);
   }
+  if (properties.length > 0) options.properties = Object.fromEntries(properties);
   applyOptions(envelope, options);
   envelope.expiration = options.expiration ?? 0;
-  addHeaderText(envelope, properties);
   return envelope;
-}
-
-/** Unlike the library's properties, these may have any names, and selectors convert their values. */
-export function addHeaderText(envelope: Envelope, properties: readonly [string, string][]): void {
-  if (properties.length > 0) envelope.setHeaders({ ...envelope.headers, p: Object.fromEntries(properties), u: true });
 }
 
 export function integer(name: string, value: string): number {

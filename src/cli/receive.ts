@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { Consumer } from '../client/types.js';
+import type { Consumer, Message } from '../client/types.js';
 import type { Destination } from '../model/destination.js';
+import { hasCode } from '../model/errors.js';
 import type { ConsumerOptions, StartAt } from '../model/options.js';
 import { type RenderFlags, addRenderOptions, render } from './messages/render.js';
 import { subscriptionOnQueue } from './messages/selection.js';
@@ -65,10 +66,21 @@ async function drain(
     await writeLines(lines);
     // Or a power cut could keep the ack and lose the line.
     syncOutput();
-    await batch[batch.length - 1].ack();
-    report((count += batch.length));
+    if (await acknowledge(batch[batch.length - 1], flags)) report((count += batch.length));
     const meanLength = lines.reduce((sum, line) => sum + line.length + 1, 0) / lines.length;
     batchSize = Math.min(MAX_BATCH, batchSize * 4, Math.ceil(BATCH_LENGTH / meanLength));
+  }
+}
+
+/** Says whether it went through. A broker's restart, or a takeover of a shared store, must not end `--follow`. */
+async function acknowledge(last: Message, { follow }: Flags): Promise<boolean> {
+  try {
+    await last.ack();
+    return true;
+  } catch (error) {
+    if (!follow || !(hasCode(error, 'ROLLED_BACK') || hasCode(error, 'IN_DOUBT'))) throw error;
+    note(`spoolmq: warning: ${error.message} The last lines may be printed again.`);
+    return false;
   }
 }
 

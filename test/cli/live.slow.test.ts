@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { bodiesIn, newPath, ok, spoolmq, start, storeWith, using } from './run.js';
@@ -36,4 +37,34 @@ test('--no-share keeps others out', async () => {
   const store = await storeWith(['first']);
   await start(['receive', store, 'q', '--follow', '--no-share']).printed('first\n');
   expect(await spoolmq(['stats', store])).toMatchObject({ code: 1, stderr: expect.stringContaining('LOCKED') });
+});
+
+test('--follow goes on when the holder leaves between a write and its ack', async () => {
+  const [store, body] = [newPath(), 'x'.repeat(2 ** 21)];
+  const leave = async (connection) => {
+    await connection.send('q', body);
+    const running = start(['receive', store, 'q', '--follow']);
+    await once(running.child.stdout!, 'data');
+    running.child.stdout!.pause();
+    return running;
+  };
+  const { child, done, printed } = await using(store, leave, { share: true });
+  await ok(['send', store, 'q', '--share', '--lock-timeout', '30s'], 'next');
+  child.stdout!.resume();
+  await printed(/next\n$/);
+  child.kill('SIGINT');
+  const { code, stdout, stderr } = await done;
+  expect([code, stdout.replaceAll(body, 'x')], stderr).toEqual([0, 'x\nx\nnext\n']);
+  expect(stderr).toContain('printed again');
+});
+
+test('a signal ends --watch while it waits for a broker to come back', async () => {
+  const broker = start(['serve', newPath(), '--port', '0']);
+  const [url] = /stomp:\S+/.exec(await broker.printed(/stomp:\S+ /))!;
+  const { child, done, printed } = start(['stats', url, '--interval', '10ms']);
+  await printed('No queues');
+  broker.child.kill('SIGKILL');
+  await once(child.stderr!, 'data');
+  child.kill('SIGTERM');
+  expect((await done).code).toBe(0);
 });

@@ -20,8 +20,8 @@ export interface Outcome {
 export interface Running {
   child: ChildProcess;
   done: Promise<Outcome>;
-  /** Resolves once stdout holds this text. */
-  printed(text: string | RegExp): Promise<void>;
+  /** Resolves once stdout holds this text, with all that it holds. */
+  printed(text: string | RegExp): Promise<string>;
 }
 
 /** Starts a process, which is killed if it outlives the test. */
@@ -42,7 +42,11 @@ export function launch(command: string, args: string[], options: SpawnOptions = 
     await done;
   });
   const printed = (text: string | RegExp) =>
-    eventually(() => expect(Buffer.concat(out).toString(), Buffer.concat(err).toString()).toMatch(text));
+    eventually(() => {
+      const stdout = Buffer.concat(out).toString();
+      expect(stdout, Buffer.concat(err).toString()).toMatch(text);
+      return stdout;
+    });
   return { child, done, printed };
 }
 

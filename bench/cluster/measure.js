@@ -16,14 +16,21 @@ const ENTRANTS = {
           nack ? reject(nack) : resolve(),
         );
       });
+    let consumer;
     const consume = async (_, onMessage) => {
       await channel.prefetch(2 * WIDTH);
-      await channel.consume(QUEUE, (message) => {
+      consumer = await channel.consume(QUEUE, (message) => {
         onMessage(message.content);
         channel.ack(message);
       });
     };
-    return { send, consume, close: () => channel.close().then(() => model.close()) };
+    const close = async () => {
+      // Without the cancel, the broker drops the acks that it has put aside.
+      if (consumer !== undefined) await channel.cancel(consumer.consumerTag);
+      await channel.close();
+      await model.close();
+    };
+    return { send, consume, close };
   },
 
   async spoolmq(url) {

@@ -19,8 +19,7 @@ const CONTESTS = [
   { name: 'send-256', title: 'Send, 256 in flight', kind: 'send', width: 256, count: 20_000 },
   { name: 'receive', title: "Receive and ack, `setListener` in 'dups-ok'", mode: 'dups-ok', count: 20_000 },
   { name: 'listen-256', title: 'Receive and ack, `listen` with concurrency 256', width: 256, count: 20_000 },
-  // It waits for the broker to read each ack, which amqplib has no call for. So it has no target.
-  { name: 'listen-1', title: 'Receive and ack, `listen` with concurrency 1', width: 1, count: 4000, isJudged: false },
+  { name: 'listen-1', title: 'Receive and ack, `listen` with concurrency 1', width: 1, count: 20_000 },
 ];
 const BRIDGES = [
   { name: 'bridge-stores', title: 'Store to store', ends: ['store', 'store'], count: 200_000 },
@@ -50,13 +49,19 @@ export async function run(settings) {
 }
 
 async function contest(workload, job, { rounds }) {
-  const { name, title, isJudged = true } = workload;
+  const { name, title } = workload;
   const measure = (entrant) =>
     inChild(MEASURE, 'contest', { ...job, entrant, workload }, { label: `${name} ${entrant}` });
   const [plain, ours] = [...(await interleave(['amqplib', 'spoolmq'], rounds, measure)).values()].map(median);
   console.error(`${name}: ${whole(plain)}, ${whole(ours)}`);
-  const target = isJudged ? [times(LEAST_RATIO), verdict(ours / plain >= LEAST_RATIO)] : [undefined, undefined];
-  return [title, whole(plain), whole(ours), times(ours / plain), ...target];
+  return [
+    title,
+    whole(plain),
+    whole(ours),
+    times(ours / plain),
+    times(LEAST_RATIO),
+    verdict(ours / plain >= LEAST_RATIO),
+  ];
 }
 
 async function bridge({ name, title, ends }, job, { rounds, directory: root }) {

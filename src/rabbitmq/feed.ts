@@ -4,7 +4,7 @@ import { DONE, Deferred } from '../model/deferred.js';
 import { formatDestination } from '../model/destination.js';
 import { SpoolError, hasCode, ignore } from '../model/errors.js';
 import type { Delivery, Feed, FeedOptions, PollMode, Release } from '../model/provider.js';
-import type { Clock, Timer } from '../platform/clock.js';
+import { type Clock, type Timer, sleep } from '../platform/clock.js';
 import { RabbitDelivery } from './delivery.js';
 import { explain } from './failures.js';
 import { pauseAfter, within } from './patience.js';
@@ -23,6 +23,8 @@ const STREAM_PATIENCE_MS = 5000;
 const PATIENCE_MS = 25;
 /** A queue without a majority does not answer. A poll then comes up empty, so that a timeout can end its wait. */
 const MAX_POLL_MS = 3000;
+/** AMQP has no way to ask whether acks are replicated. This is many times what it usually takes. */
+const LINGER_MS = 250;
 
 export interface FeedHost {
   readonly uplink: Uplink;
@@ -226,6 +228,7 @@ export class RabbitFeed implements Feed {
 
   async #shut(tap: Tap): Promise<void> {
     if (this.source.isPrivate) await tap.deleteQueue().catch(ignore);
+    else if (tap.isOpen && tap.mayHoldAcks) await sleep(this.#host.clock, LINGER_MS);
     await tap.close();
   }
 

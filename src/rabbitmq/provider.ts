@@ -139,7 +139,7 @@ class RabbitProvider implements Provider {
 
   async unsubscribe(name: string): Promise<void> {
     // An acknowledgement that was not awaited counts.
-    await Promise.all(this.#calls);
+    await Promise.allSettled(this.#calls);
     if ([...this.#receiving.feeds].some(({ source }) => source.subscription?.name === name)) throw stillInUse(name);
     await this.#persist(() => deleteSubscription(this.#receiving.uplink, this.clientId, name));
   }
@@ -175,7 +175,7 @@ class RabbitProvider implements Provider {
   async #close(): Promise<void> {
     const { uplink, clock, timeoutMs } = this.#receiving;
     await this.#publisher.close();
-    while (this.#calls.size > 0) await Promise.all(this.#calls);
+    while (this.#calls.size > 0) await Promise.allSettled(this.#calls);
     // The broker would delete them too, but only some time after the connection has closed.
     const deletions = [...this.#temporaries].map((name) => uplink.withChannel((channel) => channel.deleteQueue(name)));
     await within<unknown>(clock, timeoutMs, Promise.allSettled(deletions), ignore);
@@ -206,9 +206,10 @@ class RabbitProvider implements Provider {
 
   /** Has `close` wait for it. */
   #track<T>(result: Promise<T>): Promise<T> {
-    const forget = (): unknown => this.#calls.delete(call);
-    const call: Promise<unknown> = result.then(forget, forget);
-    this.#calls.add(call);
+    if (this.#calls.has(result)) return result;
+    const forget = (): unknown => this.#calls.delete(result);
+    this.#calls.add(result);
+    result.then(forget, forget);
     return result;
   }
 }

@@ -6,6 +6,7 @@ import type { Release } from '../model/provider.js';
 import { type Clock, sleep } from '../platform/clock.js';
 import { delayed } from './delay.js';
 import type { RabbitDelivery } from './delivery.js';
+import type { RabbitFeed } from './feed.js';
 import { within } from './patience.js';
 import type { Publication, Publisher } from './publisher.js';
 import { type Route, routeTo } from './route.js';
@@ -22,6 +23,7 @@ export class Settlement {
   readonly #policies: Policies;
   readonly #clock: Clock;
   readonly #timeoutMs: number;
+  readonly #outcomes: WeakMap<Promise<void>, Promise<void>> = new WeakMap();
 
   constructor(publisher: Publisher, policies: Policies, clock: Clock, timeoutMs: number) {
     this.#publisher = publisher;
@@ -39,21 +41,14 @@ export class Settlement {
     );
   }
 
-  async acknowledge(deliveries: readonly RabbitDelivery[]): Promise<void> {
-    const writes = new Set(deliveries.map(({ arrival: { tap, message } }) => tap.ack(message)));
-    const late = (): never => {
-      throw new Error(`No answer came within ${this.#timeoutMs} ms.`);
-    };
-    try {
-      await within(this.#clock, this.#timeoutMs, Promise.all(writes), late);
-    } catch (cause) {
-      // The ack may have arrived, and then to withhold the message from the application would lose it.
-      if (deliveries[0].acksFirst) return;
-      throw new SpoolError('IN_DOUBT', 'An ack to RabbitMQ was cut off. The message may be delivered again.', {
-        cause,
-      });
-    }
-    await Promise.all([...new Set(deliveries.map(({ arrival }) => arrival.feed))].map((feed) => feed.retire()));
+  /** Acks that go to the broker together share a promise. */
+  acknowledge(deliveries: readonly RabbitDelivery[]): Promise<void> {
+    const outcomes = new Set(
+      deliveries.map(({ arrival }) => this.#outcomeOf(arrival.tap.ack(arrival.message), arrival.feed)),
+    );
+    const outcome = outcomes.size === 1 ? [...outcomes][0] : Promise.all(outcomes).then(ignore);
+    // The ack may have arrived, and then to withhold the message from the application would lose it.
+    return deliveries[0].acksFirst ? outcome.catch(ignore) : outcome;
   }
 
   async release(deliveries: readonly RabbitDelivery[], release: Release): Promise<void> {
@@ -68,6 +63,24 @@ export class Settlement {
     }
     const returns = [...returning].map(([tap, list]) => list[0].arrival.feed.takeBack(tap, list, release));
     await Promise.all([...returns, ...moves]);
+  }
+
+  #outcomeOf(write: Promise<void>, feed: RabbitFeed): Promise<void> {
+    const known = this.#outcomes.get(write);
+    if (known !== undefined) return known;
+    const late = (): never => {
+      throw new Error(`No answer came within ${this.#timeoutMs} ms.`);
+    };
+    const outcome = within(this.#clock, this.#timeoutMs, write, late).then(
+      () => feed.retire(),
+      (cause: unknown) => {
+        throw new SpoolError('IN_DOUBT', 'An ack to RabbitMQ was cut off. The message may be delivered again.', {
+          cause,
+        });
+      },
+    );
+    this.#outcomes.set(write, outcome);
+    return outcome;
   }
 
   /** What takes the delivery's place: a dead letter, or a copy that comes after the back-off. */

@@ -2,6 +2,9 @@ import type { Channel, Message } from 'amqplib';
 import { DONE } from '../model/deferred.js';
 import { ignore } from '../model/errors.js';
 
+/** From 32 acks that a quorum queue has not yet replicated, the broker puts further ones aside. */
+const MAX_PROMPT_ACKS = 16;
+
 /** A subscription on the channel. The broker sends on it until `window` of its messages are unsettled. */
 interface Consumer {
   tag: string;
@@ -24,6 +27,8 @@ export class Tap {
   #turn: Promise<unknown> = DONE;
   #acks: Set<Message> = new Set();
   #acked: Promise<void> = DONE;
+  /** The ack frames since the last call that waited for the queue to replicate. */
+  #recentAcks: number = 0;
 
   constructor(channel: Channel, queue: string, onMessage: (message: Message) => void, onClose: () => void) {
     this.#channel = channel;
@@ -45,6 +50,11 @@ export class Tap {
     return this.#consumer !== undefined && this.#consumer.unsettled < this.#consumer.window;
   }
 
+  /** Whether the broker may have put acks aside. It would drop them if the channel closed now. */
+  get mayHoldAcks(): boolean {
+    return this.#recentAcks > MAX_PROMPT_ACKS;
+  }
+
   /** The consumer's window, or 0 while there is none. */
   get window(): number {
     return this.#consumer?.window ?? 0;
@@ -61,7 +71,7 @@ export class Tap {
     return result;
   }
 
-  /** Resolves once the broker has read the acks. Those that wait for their turn together share a promise. */
+  /** Resolves once the broker has read it or, while messages stream in, once it is sent. Those of one turn share a promise. */
   ack(message: Message): Promise<void> {
     if (this.#acks.size === 0) {
       this.#acked = this.inTurn(() => {
@@ -77,6 +87,7 @@ export class Tap {
   /** Acknowledges at once, for a message that nobody is to see. */
   discard(message: Message): void {
     this.#forget(message);
+    this.#recentAcks++;
     try {
       this.#channel.ack(message);
     } catch {
@@ -92,6 +103,7 @@ export class Tap {
 
   /** Fetches one message, if there is one. */
   async get(): Promise<boolean> {
+    this.#recentAcks = 0;
     const message = await this.#channel.get(this.#queue);
     if (message !== false) this.#arrive(message, undefined);
     return message !== false;
@@ -111,7 +123,9 @@ export class Tap {
   async cancel(): Promise<void> {
     const tag = this.#consumer?.tag;
     this.#consumer = undefined;
-    if (tag !== undefined) await this.#channel.cancel(tag);
+    if (tag === undefined) return;
+    this.#recentAcks = 0;
+    await this.#channel.cancel(tag);
   }
 
   /** Lets what is on its way arrive, and resolves with how many messages the queue has not sent to anyone. */
@@ -131,13 +145,21 @@ export class Tap {
       endOfRun = message;
     }
     for (const message of messages) this.#forget(message);
+    if (how === 'ack') this.#recentAcks += rest.size + 1;
     if (endOfRun !== undefined) this.#channel[how](endOfRun, true);
     for (const message of rest) this.#channel[how](message, false);
-    await this.#roundTrip();
+    // With a round trip for each ack, one handler at a time managed a tenth of amqplib's rate.
+    await (how === 'ack' && this.window > 1 ? this.#written() : this.#roundTrip());
   }
 
   async deleteQueue(): Promise<void> {
     await this.#channel.deleteQueue(this.#queue);
+  }
+
+  /** amqplib writes to the socket in an immediate, which it schedules on the next tick. */
+  async #written(): Promise<void> {
+    await new Promise((resolve) => process.nextTick(() => setImmediate(resolve)));
+    if (!this.isOpen) throw new Error('The channel has closed.');
   }
 
   /** An ack has no answer. This is the cheapest call that has one, and it affects only a later consumer. */

@@ -41,7 +41,7 @@ export function encodeProperties(envelope: Envelope, now: number): Publish {
     headers,
     messageId: envelope.id,
     timestamp: Math.floor(timestamp / 1000),
-    priority: envelope.priority,
+    priority: envelope.priority === DEFAULT_PRIORITY ? undefined : envelope.priority,
     persistent: envelope.persistent,
   };
   if (due !== 0) headers[Header.due] = due;

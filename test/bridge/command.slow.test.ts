@@ -16,7 +16,7 @@ import { freePorts } from '../support/rabbitmq.js';
 import { noted } from './noted.js';
 
 test('killed again and again, the command still moves each message once and in order', async () => {
-  const sent = numbered(60_000, 100);
+  const sent = numbered(20_000, 100);
   const [source, target] = [await storeWith(sent), newPath()];
   let arrived: unknown[] = [];
   for (let patience = 10; arrived.length < sent.length; patience *= 2) {

@@ -109,7 +109,8 @@ async function recoverStore(options: StoreOptions, lock: Lock): Promise<Store> {
   try {
     for (const rebuilt of recovery.rebuilt) store.warn(indexWarning(directory, rebuilt));
     // A crash while the store was being created leaves one copy, and is no news.
-    for (const { path, finding } of checkpoint.sequence === 0 && clean ? [] : copies.damage) {
+    const isUnused = segment.number === 1 && segment.size === SEGMENT_HEADER_BYTES;
+    for (const { path, finding } of isUnused ? [] : copies.damage) {
       store.warn(
         new SpoolError('CORRUPT', `${path} was replaced from the other checkpoint: ${finding}. Nothing was lost.`),
       );

@@ -1,6 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connectOn } from '../../src/connect/connect.js';
 import { type ConnectOptions, type Connection, topic } from '../../src/index.js';
+import { Reader } from '../../src/store/reader.js';
 import { Random, SimulatedMachine } from '../support/simulated/index.js';
 import { rejectsWith } from '../support/temp.js';
 
@@ -142,13 +143,14 @@ describe('a backlog', () => {
         await scene.connection.sendBatch('q', entries);
       }
       await scene.reopen();
-      const { counters } = scene.machine.drive;
       scene.machine.clock.jump(1.5 * HOUR);
       await scene.row();
-      const before = counters.bytesRead;
+      // The reader's own cache would hide the reading of so small an index from the disk.
+      const entries = vi.spyOn(Reader.prototype, 'entries');
+      onTestFinished(() => entries.mockRestore());
       scene.machine.clock.jump(9 * HOUR);
       expect(await scene.row()).toMatchObject({ ready: 100, delayed: 9900 });
-      expect(counters.bytesRead).toBe(before);
+      expect(entries.mock.calls.length, 'only the block of the first ready message').toBe(1);
     }));
 
   test('is still counted when its messages cannot be read', () =>

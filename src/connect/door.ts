@@ -46,7 +46,7 @@ export class SocketDoor implements Door {
   }
 
   serve(provider: Provider): void {
-    this.#hub = new Hub(provider, SETTINGS, ignore);
+    this.#hub = new Hub(provider, SETTINGS);
     for (const socket of this.#waiting) this.#admit(this.#hub, socket);
     this.#waiting.clear();
   }
@@ -58,6 +58,7 @@ export class SocketDoor implements Door {
   shut(): void {
     if (!this.#server.listening) return;
     this.#server.close();
+    this.#hub?.abort(new SpoolError('CLOSED', 'Its store has stopped.'));
     for (const socket of this.#waiting) socket.destroy();
     try {
       rmSync(join(this.#directory, SOCKET_NAME));

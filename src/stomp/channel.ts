@@ -13,6 +13,8 @@ export interface ChannelReader {
 /** Carries frames over a socket. All that is written in one turn leaves in one system call. */
 export class Channel {
   readonly socket: Socket;
+  /** Counts the turns whose frames may have left. While it stays the same after a write, that frame has not. */
+  flushes: number = 0;
   #isCorked: boolean = false;
 
   constructor(socket: Socket) {
@@ -57,5 +59,7 @@ export class Channel {
   readonly #uncork = (): void => {
     this.#isCorked = false;
     this.socket.uncork();
+    // A write that fails at once, as to a Unix socket whose process has gone, has sent nothing.
+    if (!this.socket.destroyed && this.socket.errored === null) this.flushes++;
   };
 }

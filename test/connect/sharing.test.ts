@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, statSync } from 'node:fs';
+import { chmodSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { connectOn } from '../../src/connect/connect.js';
@@ -119,6 +119,34 @@ test('a connection that is closed in the midst of its takeover has let go of the
   resume.resolve();
   await closing;
   await connectForTest(directory, {}, connectElsewhere);
+});
+
+test('what recovery has to say reaches the holder', async () => {
+  const directory = tempDirectory();
+  const first = await connect(directory);
+  await first.send('q', 'a');
+  await first.close();
+  writeFileSync(join(directory, 'checkpoint-a'), 'damaged');
+  const holder = await share(directory);
+  await eventually(() => expect(holder.warnings).toMatchObject([{ code: 'CORRUPT' }]));
+});
+
+test("when the holder's store fails, another process takes it over", async () => {
+  const directory = tempDirectory();
+  await (await connect(directory)).close();
+  let isBroken = false;
+  const breaking = (file: any, name: string | symbol) =>
+    isBroken && /^sync/.test(String(name)) ? () => expect.fail('EIO') : file[name]?.bind(file);
+  const open = async (path: string) => new Proxy(await nodePlatform.disk.open(path), { get: breaking });
+  const failing = { ...nodePlatform, disk: { ...nodePlatform.disk, open } };
+  const holder = await connectForTest(directory, { share: true }, (url, options) => connectOn(failing, url, options));
+  const heir = await share(directory);
+  await heir.send('q', 'a');
+  isBroken = true;
+  await rejectsWith(holder.send('other', 'x'), 'IO_FAILED');
+  await eventually(() => expect(heir.warnings).toMatchObject([{ code: 'DISCONNECTED' }]));
+  await heir.send('q', 'b');
+  expect(bodies(await collect(heir.createSession('auto').browse('q')))).toEqual(['a', 'b']);
 });
 
 test('a directory whose path is too long for a socket is shared all the same', async () => {

@@ -1,11 +1,14 @@
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { bodiesIn, eventually, launch, newPath, ok, using, type Running } from '../cli/run.js';
-import { range } from '../support/messages.js';
+import { bodiesIn, browseAll, eventually, launch, newPath, ok, using, type Running } from '../cli/run.js';
+import { connectForTest } from '../stomp/broker.js';
+import { bodies, range } from '../support/messages.js';
 
 const node = (fixture: string, store: string) =>
   launch(process.execPath, [join(import.meta.dirname, 'fixtures', fixture), store]);
+
+const isAlive = ({ child }: Running) => !/^State:\s+Z/m.test(readFileSync(`/proc/${child.pid}/status`, 'utf8'));
 
 /** The kernel lists who holds each flock, by inode. */
 function holderOf(store: string, workers: Running[]): Running {
@@ -51,6 +54,18 @@ test('four workers share a store, three are killed in turn, and each message is 
   workers[0].child.kill('SIGTERM');
   expect(await workers[0].done).toMatchObject({ code: 0, stderr: '' });
   expect((await bodiesIn(store, 'out')).sort()).toEqual(sent.sort());
+});
+
+test('a send to a holder that died while this process was busy is not in doubt', async () => {
+  const store = newPath();
+  const holder = node('worker.js', store);
+  await holder.printed('listening');
+  const connection = await connectForTest(store, { share: true });
+  holder.child.kill('SIGKILL');
+  // The event loop must not turn, or the end of the socket would be seen first.
+  while (readdirSync(`/proc/${holder.child.pid}/task`).length > 1 || isAlive(holder));
+  await connection.send('q', 'a');
+  expect(bodies(await browseAll(connection, 'q'))).toEqual(['a']);
 });
 
 test('the workers of a cluster share a store, and sharing keeps none of them alive', async () => {

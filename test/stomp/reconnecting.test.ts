@@ -112,7 +112,7 @@ test('a broker that closes in good order leaves nothing in doubt', async () => {
 });
 
 test('without a broker a call fails with DISCONNECTED, a receive times out, and close returns', async () => {
-  const { remote, proxy, cut, browse } = await start('?timeout=1000');
+  const { remote, proxy, cut, browse } = await start('?timeout=2500');
   const consumer = await remote.createSession('auto').createConsumer('q');
   proxy.isRefusing = true;
   await cut();

@@ -32,6 +32,8 @@ export class Interruption extends SpoolError {
 interface Pending {
   readonly call: Call | undefined;
   readonly answer: Deferred<unknown>;
+  /** The channel's count when the call was written. */
+  readonly flushes: number;
 }
 
 /** One socket to a spoolmq broker: it matches answers to calls. It keeps the process alive only while one is awaited. */
@@ -115,15 +117,17 @@ export class Line {
     this.#heartbeat.stop();
     this.#channel.socket.destroy();
     this.onLost(lost);
-    for (const { call, answer } of this.#pending.values()) {
-      answer.reject(call !== undefined && !isSettled && UNREPEATABLE.has(call) ? inDoubt(call, lost) : lost);
+    for (const { call, answer, flushes } of this.#pending.values()) {
+      const mayHaveRun = !isSettled && flushes < this.#channel.flushes;
+      answer.reject(mayHaveRun && call !== undefined && UNREPEATABLE.has(call) ? inDoubt(call, lost) : lost);
     }
     this.#pending.clear();
   }
 
   #expect(receipt: string, call: Call | undefined): Promise<unknown> {
     const answer = new Deferred<unknown>();
-    if (this.#pending.set(receipt, { call, answer }).size === 1) this.#channel.socket.ref();
+    if (this.#pending.set(receipt, { call, answer, flushes: this.#channel.flushes }).size === 1)
+      this.#channel.socket.ref();
     return answer.promise;
   }
 

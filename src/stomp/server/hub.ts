@@ -26,14 +26,9 @@ export class Hub {
   readonly #peers: Set<Peer> = new Set();
   #closed: Promise<void> | undefined = undefined;
 
-  constructor(provider: Provider, settings: HubSettings, onFailure: () => void) {
+  constructor(provider: Provider, settings: HubSettings) {
     this.provider = provider;
     this.settings = settings;
-    const error = (failure: SpoolError): void => {
-      this.#closed ??= this.#close(failure, 0);
-      onFailure();
-    };
-    provider.watch({ warning: ignore, error });
   }
 
   /** `timeout` is what is left of the time to CONNECT. */
@@ -52,6 +47,11 @@ export class Hub {
   close(): Promise<void> {
     const reason = new SpoolError('CLOSED', 'The broker is closing.');
     return (this.#closed ??= this.#close(reason, this.settings.limits.drainTimeout));
+  }
+
+  /** The same without waiting, for a store that has stopped. */
+  abort(reason: SpoolError): void {
+    this.#closed ??= this.#close(reason, 0);
   }
 
   async #close(reason: SpoolError, grace: number): Promise<void> {

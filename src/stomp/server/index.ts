@@ -1,5 +1,6 @@
 import { ClientConnection } from '../../client/connection.js';
 import type { Connection } from '../../client/types.js';
+import { type SpoolError, ignore } from '../../model/errors.js';
 import { Hub } from './hub.js';
 import { Listener } from './listener.js';
 import { type ServeOptions, resolveOptions } from './options.js';
@@ -20,14 +21,20 @@ export interface Server extends AsyncDisposable {
 export async function serve(connection: Connection, options: ServeOptions = {}): Promise<Server> {
   const link = ClientConnection.linkOf(connection);
   const settings = await resolveOptions(options, link.composer.maxBytes);
-  const hub = new Hub(await link.provider.sibling({}), settings, () => queueMicrotask(() => listener.close()));
+  const hub = new Hub(await link.provider.sibling({}), settings);
   const listener = new Listener(hub, settings);
   const close = (): Promise<void> => {
     listener.close();
     return hub.close();
   };
   try {
-    return { port: await listener.listen(), close, [Symbol.asyncDispose]: close };
+    const port = await listener.listen();
+    const stop = (failure: SpoolError): void => {
+      listener.close();
+      hub.abort(failure);
+    };
+    hub.provider.watch({ warning: ignore, error: stop });
+    return { port, close, [Symbol.asyncDispose]: close };
   } catch (error) {
     await hub.close();
     throw error;

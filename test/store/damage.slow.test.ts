@@ -17,7 +17,7 @@ import {
 import { REPAIRED, Site } from './salvage/site.js';
 import { type Files, SPECIMENS, STORE, grow } from './salvage/specimen.js';
 
-/** `DAMAGE=all` flips a bit in every byte of every file, and cuts every file at every length. */
+/** With `DAMAGE=all`, each test tries every byte in the place of a sample. */
 const IS_EXHAUSTIVE = process.env.DAMAGE === 'all';
 
 interface Damage {

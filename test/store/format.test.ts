@@ -1,0 +1,103 @@
+import fs from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { connect } from '../../src/index.js';
+import { FORMAT_VERSION } from '../../src/journal/segment.js';
+import { hashKey } from '../../src/model/envelope.js';
+import { nodePlatform } from '../../src/platform/node-platform.js';
+import { Part } from '../../src/store/message-record.js';
+import { type Command, type Note, Reason, RecordType } from '../../src/store/records.js';
+import { verifyStore } from '../../src/store/salvage/verify.js';
+import { tempDirectory } from '../support/temp.js';
+import { listMessages, probe, readContents, wholeProbe } from './salvage/contents.js';
+import {
+  controlIn,
+  framesOf,
+  readCheckpoint,
+  sealCheckpoint,
+  sealFrame,
+  sealIndex,
+  sealSegmentHeader,
+  segmentsOf,
+} from './salvage/layout.js';
+import { readFiles, writeFiles } from './salvage/real-files.js';
+import { REPAIRED, Site } from './salvage/site.js';
+
+const fixture = (name: string) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
+const sorted = <T>(values: Iterable<T>) => [...new Set(values)].sort();
+
+const OPS = Object.keys({
+  ...{ subscribe: 0, seeded: 0, unsubscribe: 0, drop: 0, settings: 0, prepare: 0, settle: 0 },
+  ...{ origins: 0, memo: 0, recovered: 0, mark: 0, lease: 0 },
+} satisfies Record<(Command | Note)['op'], 0>);
+
+test('the current format version has a fixture', () => {
+  expect(fs.existsSync(fixture(`format-${FORMAT_VERSION}`))).toBe(true);
+});
+
+describe('a store of format version 1', () => {
+  const files = readFiles(fixture('format-1'));
+  const messages = fs.readFileSync(fixture('format-1.txt'), 'utf8').trimEnd().split('\n');
+  const { rows } = readCheckpoint(files.get('checkpoint-a')!);
+
+  test('verifies, and opens whole', async () => {
+    const directory = writeFiles(tempDirectory(), files);
+    expect(await verifyStore(nodePlatform, directory)).toMatchObject({ damage: [], notes: [] });
+    const connection = await connect(directory, { create: false });
+    onTestFinished(() => connection.close());
+    expect((await connection.admin.stats()).recovery).toMatchObject({ clean: false, cutBytes: 0, rebuiltIndexes: 0 });
+    expect(listMessages(await readContents(connection))).toEqual(messages);
+    for (const tag of ['a', 'b']) expect(await probe(connection, tag)).toEqual(wholeProbe(tag));
+  });
+
+  test('is repaired whole', async () => {
+    const site = new Site(files);
+    await site.repair();
+    expect(listMessages(await site.contents(REPAIRED))).toEqual(messages);
+  });
+
+  test('has every record, command, note, reason and part in the tail that opening replays', () => {
+    const [, , , , covered] = rows.findLast(([kind]) => kind === 'segment')!;
+    const tail = framesOf(files, segmentsOf(files).slice(-1)).filter(({ position }) => position >= covered);
+    const records = tail.flatMap(({ records }) => records);
+    const bytesAt = (type: number, at: number) =>
+      records.filter(({ bytes }) => bytes[0] === type).map(({ bytes }) => bytes[at]);
+    expect(sorted(records.map(({ bytes }) => bytes[0]))).toEqual(Object.values(RecordType));
+    expect(sorted(records.flatMap((record) => controlIn(record)?.op ?? []))).toEqual(sorted(OPS));
+    expect(sorted(bytesAt(RecordType.removal, 1))).toEqual(Object.values(Reason));
+    expect(sorted(bytesAt(RecordType.declaration, 5))).toEqual([0, 1, 2]);
+    expect(sorted(bytesAt(RecordType.message, 1).map((traits) => traits >> 4))).toEqual([0, 1, 2, 4]);
+    const parts = bytesAt(RecordType.message, 2);
+    for (const part of Object.values(Part)) expect(parts.some((present) => present & part)).toBe(true);
+    expect(tail.at(-1)!.records[0].transaction).toBe(tail.at(-2)!.records.at(-1)!.transaction);
+  });
+
+  test('has every kind of file, and of checkpoint row', () => {
+    expect(sorted([...files.keys()].map((name) => name.replace(/\d+/g, 'N')))).toEqual([
+      ...['N-N.idx', 'N-N.seg', 'N.idx', 'N.seg'],
+      ...['checkpoint-a', 'checkpoint-b'],
+    ]);
+    expect(sorted(rows.map(([kind]) => kind)).join(' ')).toBe(
+      'backlog log marks memo origins prepared segment subscription',
+    );
+    const backlogs = rows.filter(([kind]) => kind === 'backlog');
+    const chunks = backlogs.flatMap(([, , waiting]) => waiting);
+    expect(sorted(chunks.map(([, content]) => Array.isArray(content)))).toEqual([false, true]);
+    expect(backlogs.some(([, , , suspects]) => suspects.length > 0)).toBe(true);
+    expect(framesOf(files).some(({ records }) => records.length === 0)).toBe(true);
+  });
+
+  test('has the checksums that docs/format.md describes', () => {
+    for (const [name, bytes] of files) {
+      const copy = Buffer.from(bytes);
+      if (name.endsWith('.idx')) sealIndex(copy);
+      else if (!name.endsWith('.seg')) sealCheckpoint(copy);
+      else for (const { position } of framesOf(files, [name])) sealFrame(sealSegmentHeader(copy), position);
+      expect(copy.equals(bytes), name).toBe(true);
+    }
+  });
+
+  test('hashes a key as in the example of docs/format.md', () => {
+    expect(hashKey('g')).toBe(1319430630720522);
+  });
+});

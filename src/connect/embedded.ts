@@ -39,7 +39,14 @@ class Residence implements Tenancy {
     this.#delist = delist;
     this.#door = door;
     const opening = openStore({ ...options, onLock: () => door?.open(), onUnlock: () => this.#door?.shut() });
-    this.broker = opening.then((store) => new Broker(store, (released) => this.#end(released)));
+    this.broker = opening.then(async (store) => {
+      try {
+        return new Broker(store, (released) => this.#end(released));
+      } catch (error) {
+        await store.abandon(error);
+        throw error;
+      }
+    });
     this.broker.catch(() => this.#end(Promise.resolve()));
   }
 

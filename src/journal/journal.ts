@@ -4,7 +4,7 @@ import { SpoolError, describeThrown, ignore } from '../model/errors.js';
 import type { FsyncPolicy } from '../model/options.js';
 import type { SyncStats } from '../model/stats.js';
 import type { Timer } from '../platform/clock.js';
-import type { DiskFile } from '../platform/disk.js';
+import type { DiskFile, Lock } from '../platform/disk.js';
 import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 import { Batch, Durability } from './batch.js';
@@ -47,6 +47,7 @@ export interface JournalOptions {
   readonly fsync: FsyncPolicy;
   readonly blockingSync: boolean;
   readonly reserve: Reserve;
+  readonly lock: Lock;
 }
 
 /** Group commit: one write-and-sync is in flight, and what arrives meanwhile is the next batch. */
@@ -177,6 +178,14 @@ export class Journal {
       'What was under way may or may not be stored. Reopen the store to recover.';
     this.failure = cause instanceof SyncFailure ? cause : new SpoolError('IO_FAILED', message, { cause });
     if (!this.#busy) this.#stop(this.failure);
+  }
+
+  /** Throws if the store has stopped. Call it before writing files by name: the path may now lead to another store. */
+  checkPlace(): void {
+    if (this.failure === undefined && this.#options.lock.hasMoved?.()) {
+      this.fail(new Error('its directory was moved, removed or replaced while it was open'));
+    }
+    if (this.failure !== undefined) throw this.failure;
   }
 
   /** Requires: nothing is pending. */
@@ -357,6 +366,7 @@ export class Journal {
   async #roll(): Promise<void> {
     const { platform, directory, storeId, reserve } = this.#options;
     const old = this.#writer;
+    this.checkPlace();
     const [segment, file] = await reserve.lend(SEGMENT_HEADER_BYTES, () =>
       createSegment(platform, directory, storeId, old.segment.number + 1),
     );

@@ -46,5 +46,7 @@ export interface DiskFile {
 }
 
 export interface Lock {
+  /** Whether the path that was locked now leads elsewhere, or nowhere. Absent where that cannot happen. */
+  hasMoved?(): boolean;
   release(): void;
 }

@@ -24,7 +24,7 @@ export async function tryLock(directory: string): Promise<Lock | undefined> {
   const flags = fs.constants.O_RDONLY | fs.constants.O_DIRECTORY;
   if (SYSTEMS_WITH_O_EXLOCK.includes(process.platform)) {
     try {
-      return heldBy(fs.openSync(directory, flags | O_EXLOCK | fs.constants.O_NONBLOCK));
+      return heldBy(fs.openSync(directory, flags | O_EXLOCK | fs.constants.O_NONBLOCK), directory);
     } catch (error) {
       if (isContention(error)) return undefined;
       throw codeOf(error) === 'ENOTSUP' ? refusedByFileSystem(directory, error) : error;
@@ -36,15 +36,23 @@ export async function tryLock(directory: string): Promise<Lock | undefined> {
   try {
     const loaded = loadAddon();
     locked = loaded ? lockByAddon(loaded, fd, directory) : await lockByCommand(fd, directory);
-    return locked ? heldBy(fd) : undefined;
+    return locked ? heldBy(fd, directory) : undefined;
   } finally {
     if (!locked) fs.closeSync(fd);
   }
 }
 
-function heldBy(fd: number): Lock {
+function heldBy(fd: number, directory: string): Lock {
   let held = true;
   return {
+    hasMoved() {
+      try {
+        const [locked, found] = [fs.fstatSync(fd, { bigint: true }), fs.statSync(directory, { bigint: true })];
+        return locked.ino !== found.ino || locked.dev !== found.dev;
+      } catch (error) {
+        return codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR';
+      }
+    },
     release() {
       // By a second call, the number may belong to another file.
       if (!held) return;

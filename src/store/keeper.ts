@@ -100,6 +100,7 @@ export class Keeper {
     });
     // Whatever comes of this attempt, the next must count as newer, and must not be skipped.
     this.#last = { sequence: info.sequence, clean: false };
+    journal.checkPlace();
     // The files that it lists must be there before it is.
     if (this.#isStale) await syncDirectory(platform.disk, directory);
     await reserve.lend(bytes.length, () => writeCheckpoint(platform.disk, directory, bytes));

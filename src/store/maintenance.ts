@@ -87,7 +87,7 @@ export class Maintenance {
     const { journal, reserve, directory } = this.#parts;
     const result = this.#turn.then(async () => {
       try {
-        if (journal.failure !== undefined) throw journal.failure;
+        journal.checkPlace();
         return await journal.contend(work);
       } catch (error) {
         const isExpected =

@@ -53,6 +53,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
     });
     const held = await lockDirectory(platform.disk, platform.clock, directory, options.lockTimeout);
     lock = {
+      ...held,
       release() {
         options.onUnlock?.();
         held.release();

@@ -83,7 +83,7 @@ export class Store {
     const { platform, directory } = options;
     const { state } = checkpoint;
     const journal = new Journal(
-      { ...options, storeId: state.storeId, reserve },
+      { ...options, storeId: state.storeId, reserve, lock },
       {
         stamp: (frames) => this.writer.stamp(frames),
         confirm: (frames) => this.#confirm(frames),

@@ -1,3 +1,4 @@
+import { markAsUntransferable } from 'node:worker_threads';
 import type { Frame } from '../journal/frame.js';
 
 const MIN_SLAB_BYTES = 64;
@@ -46,6 +47,8 @@ export class Slabs implements Copier {
       }
       const slab = copyOut(buffer, start, this.#end);
       this.#memory = slab.buffer;
+      // As Node does for its own pool: sending one body's buffer to a worker would empty its neighbours.
+      if (slab.length === this.#memory.byteLength) markAsUntransferable(this.#memory);
       this.#shift = slab.byteOffset - start;
       this.#waste = slab.length;
     }

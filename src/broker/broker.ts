@@ -42,6 +42,7 @@ export class Broker {
   /** Client ids and other names that one connection at a time may have. */
   readonly claims: Set<string> = new Set();
   emptyCommits: number = 0;
+  refusals: number = 0;
   readonly #watchers: Set<Watcher> = new Set();
   readonly #unheard: Error[] = [];
   readonly #warnedAt: Map<string, number> = new Map();

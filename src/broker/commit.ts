@@ -1,5 +1,6 @@
 import { DONE } from '../model/deferred.js';
 import type { Envelope } from '../model/envelope.js';
+import { isRefusal } from '../model/errors.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
 import { yieldTurn } from '../platform/clock.js';
 import type { Log } from '../store/log.js';
@@ -13,6 +14,15 @@ import { Draft } from './draft.js';
 const MAX_UNAWAITED_BYTES = 2 ** 20;
 /** A commit with nothing to write waits for nothing, so a loop of them must be made to let the event loop turn. */
 const EMPTY_COMMITS_PER_TURN = 1024;
+/** A refusal waits for nothing either, and room is made only while the event loop turns. */
+const REFUSALS_PER_TURN = 16;
+
+/** The outcome of a commit that has thrown. */
+export function failedCommit(broker: Broker, thrown: unknown): Promise<never> {
+  const error = broker.explain(thrown);
+  if (!isRefusal(error) || ++broker.refusals % REFUSALS_PER_TURN !== 0) return Promise.reject(error);
+  return yieldTurn(broker.store.clock).then(() => Promise.reject(error));
+}
 
 /** Applies an application's sends and acknowledgements as one transaction. It may throw as well as reject. */
 export function commit(

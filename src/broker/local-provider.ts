@@ -23,7 +23,7 @@ import type { Log } from '../store/log.js';
 import { Durability } from '../store/store.js';
 import type { Broker, Party } from './broker.js';
 import { browse } from './browse.js';
-import { commit } from './commit.js';
+import { commit, failedCommit } from './commit.js';
 import type { LocalDelivery } from './delivery.js';
 import type { Dispatcher } from './dispatcher.js';
 import { LocalFeed } from './feed.js';
@@ -99,7 +99,7 @@ export class LocalProvider implements Provider, Party {
     try {
       return commit(this.#broker, sends, acks as readonly LocalDelivery[], this.clientId, lazy);
     } catch (error) {
-      return Promise.reject(this.#broker.explain(error));
+      return failedCommit(this.#broker, error);
     }
   }
 

@@ -57,7 +57,8 @@ export class Route {
   }
 
   checkRoom(more: number): void {
-    if (more <= this.room) return;
+    // What adds nothing passes even over the cap, or a handler that sends to its own queue could never drain it.
+    if (more <= 0 || more <= this.room) return;
     throw new SpoolError(
       'QUEUE_FULL',
       `The queue ${formatDestination(this.destination)} is at its maxMessages of ${this.cap}. ` +

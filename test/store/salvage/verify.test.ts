@@ -146,6 +146,13 @@ describe('files that are sound in themselves', () => {
     expect(await site.bodies(REPAIRED)).toEqual(numbered(40));
   });
 
+  test('a stored selector that does not parse is refused, and leaves the store unlocked', async () => {
+    const subscription = { id: 2, topic: 't', name: 's', selector: '= =' };
+    const site = new Site(closed).append(commandRecord({ op: 'subscribe', subscription }));
+    await rejectsWith(site.contents(), 'INVALID_SELECTOR');
+    await rejectsWith(site.contents(), 'INVALID_SELECTOR');
+  });
+
   test('messages whose offsets do not rise', async () => {
     const { position, records } = frameWith(closed, 'message 0003');
     const segment = copyOf(FIRST);

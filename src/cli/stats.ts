@@ -1,7 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Connection } from '../client/types.js';
-import { ignore } from '../model/errors.js';
+import type { Admin } from '../client/types.js';
 import type { Stats } from '../model/stats.js';
 import { type StoreFlags, addSharingDefault, storeCommand, withStore } from './open.js';
 import { write } from './output.js';
@@ -33,19 +32,18 @@ export function register(program: Command): void {
 }
 
 function stats(store: string, flags: Flags): Promise<void> {
-  return withStore(store, { ...flags, share: flags.share ?? flags.watch }, async (connection, signal) => {
-    if (flags.watch) return untilStopped(() => watch(connection, flags, signal));
-    const current = await connection.admin.stats();
+  return withStore(store, { ...flags, share: flags.share ?? flags.watch }, async ({ admin }, signal) => {
+    if (flags.watch) return untilStopped(() => watch(admin, flags, signal));
+    const current = await admin.stats();
     return write(`${flags.json ? JSON.stringify(current) : formatStats(current)}\n`);
   });
 }
 
-async function watch(connection: Connection, { json, interval }: Flags, signal: AbortSignal): Promise<void> {
-  // A call may be waiting for a broker to come back, and only a close ends that.
-  signal.addEventListener('abort', () => void connection.close().catch(ignore));
+async function watch(admin: Admin, { json, interval }: Flags, signal: AbortSignal): Promise<void> {
   let last: { stats: Stats; at: number } | undefined;
   for (;;) {
-    const stats = await connection.admin.stats().catch((error: unknown) => Promise.reject(signal.reason ?? error));
+    // After a signal, a broker that does not come back is no failure.
+    const stats = await admin.stats().catch((error: unknown) => Promise.reject(signal.reason ?? error));
     const at = performance.now();
     const earlier = last && { stats: last.stats, age: at - last.at };
     await write(json ? `${JSON.stringify(stats)}\n` : frame(formatStats(stats, earlier)));

@@ -58,10 +58,10 @@ test('--follow goes on when the holder leaves between a write and its ack', asyn
   expect(stderr).toContain('printed again');
 });
 
-test('a signal ends --watch while it waits for a broker to come back', async () => {
+test('--watch that is stopped while its broker is down is no failure', async () => {
   const broker = start(['serve', newPath(), '--port', '0']);
   const [url] = /stomp:\S+/.exec(await broker.printed(/stomp:\S+ /))!;
-  const { child, done, printed } = start(['stats', url, '--interval', '10ms']);
+  const { child, done, printed } = start(['stats', `${url}?timeout=3000`, '--interval', '10ms']);
   await printed('No queues');
   broker.child.kill('SIGKILL');
   await once(child.stderr!, 'data');

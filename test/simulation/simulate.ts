@@ -59,6 +59,8 @@ class Simulation {
     if (random.chance(0.12)) options.maxBytes = random.pick([30_000, 150_000]);
     this.#world = new World(seed, options);
     this.#world.machine.drive.latency.sync = random.pick([0.1, 0.2, 3]);
+    // Only a slow processor makes upkeep yield in the middle of its work.
+    this.#world.machine.clock.readingMs = random.pick([0, 0, 0.3, 2]);
     const interval = { interval: random.pick([1, 20, 200]) };
     this.#policies = random.pick<FsyncPolicy[]>([['always'], ['never'], [interval], ['always', 'never', interval]]);
     this.#largeShare = random.pick([0, 0.02, 0.15]);

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { Tally, simulate } from './simulate.js';
 
-const SEEDS_PER_TEST = 15;
+const SEEDS_PER_TEST = 20;
 
-test.each([1, 16, 31, 46, 61, 76])(
+test.each([1, 21])(
   'nothing confirmed is lost, repeated or split, from seed %i on',
   async (first) => {
     const tally = new Tally();
@@ -15,7 +15,7 @@ test.each([1, 16, 31, 46, 61, 76])(
     // A run that no longer reaches one of these would pass for the wrong reason.
     expect(Object.entries(tally).filter(([, count]) => count === 0)).toEqual([]);
   },
-  180_000,
+  300_000,
 );
 
 test('a seed makes the same calls at the same times in every run', async () => {

@@ -178,7 +178,7 @@ export class World implements Surroundings {
     const { fsync } = model;
     if (this.#isOpen && typeof fsync === 'object') {
       const { sync, write, other } = machine.drive.latency;
-      const slack = 2 + INTERVAL_SLACK_CALLS * Math.max(sync, write, other);
+      const slack = 2 + INTERVAL_SLACK_CALLS * (Math.max(sync, write, other) + machine.clock.readingMs);
       const syncedUntil = Math.min(model.now(), this.#faultedAt) - fsync.interval - slack;
       model.ledger.harden(({ time }) => time < syncedUntil);
     }

@@ -43,6 +43,8 @@ const INERT_TIMER: Timer = { cancel() {}, keepAlive() {} };
 
 /** Virtual time, which passes only within `run`, `advance` and `block`. */
 export class SimulatedClock implements Clock {
+  /** What passes each time that a process reads its monotonic clock. It stands for the work between two readings. */
+  readingMs = 0;
   #monotonic = 0;
   #wallOffset: number;
   /** Sorted with the next event at the end, where nearly all insertions and removals are. */
@@ -97,7 +99,10 @@ export class SimulatedClock implements Clock {
     let stopped = false;
     const view: ProcessClock = {
       now: () => this.now(),
-      monotonic: () => this.#monotonic,
+      monotonic: () => {
+        if (!stopped) this.block(this.readingMs);
+        return this.#monotonic;
+      },
       timer: (delay, callback) => (stopped ? INERT_TIMER : this.#timer(delay, callback, view)),
       defer: (callback) => {
         if (!stopped) this.#schedule(0, callback, view, false);

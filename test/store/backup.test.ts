@@ -59,7 +59,7 @@ test('a backup that the power cuts short is whole, or does not open', async () =
   });
   const outcomes = new Set<string>();
   for (const fork of forks) {
-    for (const seed of range(4)) {
+    for (const seed of range(fork.drive.exists('/copy/checkpoint-a') ? 12 : 2)) {
       await fork.fork(seed).run(async (rig) => {
         rig.machine.cutPower({ keep: 0.6 });
         try {

@@ -44,7 +44,7 @@ test('a message for a few among hundreds of subscriptions is kept for just those
 test('an index larger than its cache is read again as it is needed', () =>
   onMachine({ segmentBytes: 2 ** 22 }, async (rig) => {
     const connection = await rig.open();
-    const count = 700_000;
+    const count = 800_000;
     const columns = { ttl: 1e9, delay: 1, group: 'g' };
     for (let from = 0; from < count; from += 50_000) {
       await connection.sendBatch(

@@ -141,8 +141,8 @@ describe('with maxBytes', () => {
     }));
 });
 
-test('an empty store takes 268 KiB, nearly all of it reserve', () =>
+test('an empty store takes its reserve and three blocks', () =>
   onMachine({}, async (rig) => {
     await (await rig.open()).close();
-    expect(rig.usedBytes).toBe(268 * 1024);
+    expect(rig.usedBytes).toBe(MIN_RESERVE_BYTES + 3 * 4096);
   }));

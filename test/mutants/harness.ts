@@ -63,7 +63,9 @@ export class Harness {
     const [failure] = testModules.flatMap((module) => [...module.children.allTests('failed')]);
     if (failure !== undefined) return failure.fullName;
     if (testModules.filter((module) => module.ok()).length === ORDER.length) return undefined;
-    throw new Error('The tests broke, though none failed.', { cause: testModules.flatMap((module) => module.errors()) });
+    throw new Error('The tests broke, though none failed.', {
+      cause: testModules.flatMap((module) => module.errors()),
+    });
   }
 
   close(): Promise<void> {

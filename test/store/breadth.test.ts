@@ -7,7 +7,9 @@ test('on a slow processor, upkeep yields to traffic in the middle of its work, a
   onMachine({ segmentBytes: 2 ** 21 }, async (rig) => {
     const connection = await rig.open();
     const kept = texts(600, 2000);
-    await Promise.all(kept.flatMap((body) => [connection.send('kept', body), sendAll(connection, 'dead', [body, body])]));
+    await Promise.all(
+      kept.flatMap((body) => [connection.send('kept', body), sendAll(connection, 'dead', [body, body])]),
+    );
     await Promise.all(range(300).map((i) => connection.send(`queue ${i}`, i, { dedupId: 'key' })));
     await connection.admin.purge('dead');
     rig.machine.clock.readingMs = 1;
@@ -33,7 +35,8 @@ test('a message for a few among hundreds of subscriptions is kept for just those
   onMachine({}, async (rig) => {
     let connection = await rig.open();
     const session = connection.createSession('individual');
-    const subscribe = (i: number) => session.createConsumer(topic('t'), { subscription: `${i}`, selector: `n <= ${i}` });
+    const subscribe = (i: number) =>
+      session.createConsumer(topic('t'), { subscription: `${i}`, selector: `n <= ${i}` });
     await Promise.all(range(300).map(subscribe));
     for (const n of [0, 200]) await connection.send(topic('t'), n, { properties: { n } });
     connection = await rig.reboot();

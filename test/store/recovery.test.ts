@@ -154,6 +154,15 @@ describe('checkpoints', () => {
       expect(replayedBytes).toBeLessThan(4 * 65_536);
     }));
 
+  test('crashes that keep a new store from getting its second copy are not reported as damage', () =>
+    onMachine(SMALL, async (rig) => {
+      rig.drive.hook = ({ to }) => (to?.endsWith('checkpoint-b') ? { crash: 'power', keep: 'none' } : undefined);
+      for (let i = 0; i < 2; i++) await rig.machine.runUntilCrash(() => rig.open());
+      rig.drive.hook = undefined;
+      await (await rig.open()).send('q', 'a');
+      expect(rig.warnings).toEqual([]);
+    }));
+
   test('a store that is opened and closed unchanged writes nothing', () =>
     onMachine(SMALL, async (rig) => {
       await fill(rig);

@@ -158,8 +158,25 @@ export class LocalProvider implements Provider, Party {
     return this.#callInTurn(() => this.#broker.store.command({ op: 'memo', key }, Durability.synced));
   }
 
-  async claim(name: string): Promise<void> {
-    this.#claim('name', name);
+  claim(name: string, again: boolean = false): Promise<void> {
+    const { store } = this.#broker;
+    const [key, value] = [`holder:${name}`, this.idPrefix.text];
+    return this.#call(async () => {
+      this.#claim('name', name);
+      try {
+        if (store.state.memos.get(key) === value) return;
+        if (again) {
+          throw new SpoolError(
+            'CONFLICT',
+            `Another connection took the name ${show(name)} while this one was cut off.`,
+          );
+        }
+        await store.command({ op: 'memo', key, value }, Durability.synced);
+      } catch (error) {
+        await this.unclaim(name);
+        throw error;
+      }
+    });
   }
 
   async unclaim(name: string): Promise<void> {

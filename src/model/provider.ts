@@ -55,8 +55,11 @@ export interface Provider {
   /** Stores `value` durably unless `key` has one, and resolves with the stored one. */
   remember(key: string, value: string): Promise<string>;
   forget(key: string): Promise<void>;
-  /** Takes a name that one provider of a store may hold at a time, until `unclaim` or `close`. */
-  claim(name: string): Promise<void>;
+  /**
+   * Takes a name that one provider of a store may hold at a time, until `unclaim` or `close`.
+   * With `again`, after a reconnect, it is also refused if another has held the name in between.
+   */
+  claim(name: string, again?: boolean): Promise<void>;
   unclaim(name: string): Promise<void>;
 
   stats(): Promise<Stats>;

@@ -233,7 +233,7 @@ export class ReconnectingProvider implements model.Provider {
     }
     for (const key of this.#temporaryKeys) await leg.createTemporaryQueue(key);
     const [claims, feeds] = [[...this.#claims], [...this.#feeds]];
-    for (const name of claims) await leg.claim(name);
+    for (const name of claims) await leg.claim(name, true);
     // To start at the same place again would repeat what a subscription without a name has had.
     for (const feed of feeds) feed.inner = await leg.subscribe(feed.from, { ...feed.options, startAt: undefined });
     for (const name of claims) if (!this.#claims.has(name)) leg.unclaim(name).catch(ignore);

@@ -157,8 +157,8 @@ export class RemoteProvider implements Leg {
     return this.#line.call('forget', key);
   }
 
-  claim(name: string): Promise<void> {
-    return this.#line.call('claim', name);
+  claim(name: string, again: boolean = false): Promise<void> {
+    return this.#line.call('claim', name, again);
   }
 
   unclaim(name: string): Promise<void> {

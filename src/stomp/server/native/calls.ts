@@ -97,10 +97,10 @@ export function handlersFor(client: Client, tokens: Tokens, readers: Readers): R
         checkName('A key', key, MAX_KEY_BYTES);
         return provider.forget(key);
       },
-      async claim(name: unknown) {
+      async claim(name: unknown, again: unknown) {
         checkName('A name', name, MAX_KEY_BYTES);
         checkRoom('claims', claims.size, limit);
-        await provider.claim(name);
+        await provider.claim(name, again === true);
         claims.add(name);
       },
       unclaim: async (name: string) => (claims.delete(name) ? provider.unclaim(name) : undefined),

@@ -27,7 +27,7 @@ export const Header = {
 } as const;
 
 export type Table = Record<string, unknown>;
-export type Publish = Options.Publish & { headers: Table };
+export type Publish = Omit<Options.Publish, 'headers'> & { headers: Table };
 
 /** amqplib encodes up to 64 KiB of headers. The rest is for a dead letter's history and the broker's own. */
 const MAX_HEADER_BYTES = 40 * 1024;

@@ -118,7 +118,8 @@ export class Attempt {
         throw this.#inDoubt('the store did not confirm the decision', error);
       }
       await this.#rollBackDatabases();
-      throw error;
+      // The database decides, and it has: what the store may have prepared can only be rolled back.
+      throw hasCode(error, 'IN_DOUBT') ? because('ROLLED_BACK', 'The transaction was rolled back', error) : error;
     }
   }
 

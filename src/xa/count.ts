@@ -5,6 +5,10 @@ export class Count {
   #count = 0;
   #zero: Deferred | undefined;
 
+  get isZero(): boolean {
+    return this.#count === 0;
+  }
+
   up(): void {
     this.#count++;
   }
@@ -16,6 +20,6 @@ export class Count {
   }
 
   zero(): Promise<void> {
-    return this.#count === 0 ? DONE : (this.#zero ??= new Deferred()).promise;
+    return this.isZero ? DONE : (this.#zero ??= new Deferred()).promise;
   }
 }

@@ -1,4 +1,5 @@
 import { ignore } from '../../model/errors.js';
+import { Count } from '../count.js';
 import { effectOf } from '../sql-effect.js';
 import { SqlGuard } from '../sql-guard.js';
 import type { PostgresHandle } from './driver.js';
@@ -20,7 +21,7 @@ export class Work {
   readonly #server: Server;
   readonly #leasedAt = performance.now();
   readonly #guard = new SqlGuard();
-  readonly #running = new Set<Promise<void>>();
+  readonly #running = new Count();
   /** The manager's own statement, until it has been sent. */
   #rider: string | undefined;
   #hasBegun = false;
@@ -60,7 +61,7 @@ export class Work {
   /** Takes the transaction back, and waits for queries that the handler did not. Rejects if any failed. */
   async finish(): Promise<void> {
     this.#guard.close();
-    if (this.#running.size > 0) await Promise.all(this.#running);
+    if (!this.#running.isZero) await this.#running.zero();
     this.#guard.checkIntact();
     this.lease.checkConnected();
     const last = this.#rider ?? (this.#streamed ? 'SELECT' : '');
@@ -75,7 +76,7 @@ export class Work {
     this.#guard.close();
     this.#server.isProven = false;
     if (!this.#hasBegun) return this.lease.release();
-    if (this.#running.size === 0 && !this.#streamed) {
+    if (this.#running.isZero && !this.#streamed) {
       await this.lease.finish((lease) => lease.query('ROLLBACK')).catch(ignore);
       return;
     }
@@ -109,18 +110,22 @@ export class Work {
       result.catch(this.#server.warn);
       return result;
     }
-    const running: Promise<void> = result.then(
-      () => {
-        this.#running.delete(running);
+    this.#running.up();
+    const watched: Promise<unknown> = result.then(
+      (value) => {
         this.#guard.succeeded(effect);
+        this.#running.down();
+        return value;
       },
       (error) => {
-        this.#running.delete(running);
         this.#guard.failed(error);
+        this.#running.down();
+        // Only now, since the error's stack leads to the handler only through a promise with one listener.
+        watched.catch(ignore);
+        throw error;
       },
     );
-    this.#running.add(running);
-    return result;
+    return watched;
   }
 
   #send(args: unknown[]): unknown {

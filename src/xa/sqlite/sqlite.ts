@@ -13,7 +13,9 @@ const IDENTITY_PREFIX = 'sqlite:';
 /** An SQLite database, through a `better-sqlite3` connection that stays the application's to close. */
 export function sqlite<Database extends SqliteDatabase>(database: Database): Resource<Database> {
   if (typeof database?.prepare !== 'function' || typeof database.pragma !== 'function') {
-    throw invalid('The argument of sqlite()', 'a better-sqlite3 Database', database);
+    // An object is not shown, since a pool given by mistake may hold a password.
+    const given = typeof database === 'object' ? database?.constructor?.name : database;
+    throw invalid('The argument of sqlite()', 'a better-sqlite3 Database', given);
   }
   return { open: () => open(database) };
 }

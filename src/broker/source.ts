@@ -50,7 +50,7 @@ export class Source {
   /** A dispatcher for each of its backlogs. */
   allDispatchers(): Dispatcher[] {
     if (this.subscription !== undefined) {
-      for (const log of this.broker.store.state.topics.values()) {
+      for (const log of this.broker.store.state.topicsFor(this.subscription)) {
         const backlog = log.backlogs.get(this.subscription.id);
         if (backlog !== undefined) this.dispatcherOf(backlog);
       }

@@ -226,7 +226,7 @@ function subscribe(state: State, { subscription: spec, seed = false }: Command &
   state.nextSubscription = Math.max(state.nextSubscription, spec.id + 1);
   if (!seed) return;
   const pattern = new Pattern(spec.topic);
-  for (const log of state.topics.values()) {
+  for (const log of state.topicsFor(spec)) {
     const retained = log.backlogs.get(RETAINER);
     if (retained === undefined || !pattern.matches(log.destination.name)) continue;
     log.backlog(spec.id).waiting = retained.waiting.clone();

@@ -80,9 +80,18 @@ export class State {
     this.queues.delete(log.destination.name);
   }
 
+  /** The topics in which a subscription can have a backlog. Only a wildcard makes that cost as much as there are topics. */
+  topicsFor({ topic }: SubscriptionSpec): Iterable<Log> {
+    if (/[*>]/.test(topic)) return this.topics.values();
+    const log = this.topics.get(topic);
+    return log === undefined ? [] : [log];
+  }
+
   dropSubscription(id: number): void {
+    const spec = this.subscriptions.get(id)?.spec;
     this.subscriptions.delete(id);
-    for (const log of this.topics.values()) if (log.backlogs.delete(id)) log.version++;
+    const logs = spec === undefined ? this.topics.values() : this.topicsFor(spec);
+    for (const log of logs) if (log.backlogs.delete(id)) log.version++;
   }
 
   *backlogs(): Generator<Backlog, void> {

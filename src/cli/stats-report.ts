@@ -28,13 +28,13 @@ export function formatStats(stats: Stats, earlier?: Earlier): string {
   const { disk, syncs, recovery } = stats;
   const rates = earlier ? rateColumns(earlier) : [];
   const sections = [
-    disk?.full ? [FULL[disk.full]] : [],
+    disk.full ? [FULL[disk.full]] : [],
     queues(stats.queues, rates),
     subscriptions(stats.subscriptions, rates),
     inDoubt(stats.prepared),
-    disk ? diskUse(stats.diskBytes, disk) : [],
-    holders(disk?.holders ?? []),
-    [...(syncs?.count ? [syncTimes(syncs)] : []), ...(recovery ? lastRecovery(recovery) : [])],
+    diskUse(stats.diskBytes, disk),
+    holders(disk.holders),
+    [...(syncs.count > 0 ? [syncTimes(syncs)] : []), ...lastRecovery(recovery)],
   ];
   return sections
     .filter((lines) => lines.length > 0)

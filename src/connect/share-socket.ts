@@ -12,11 +12,13 @@ const ABSENT = ['ENOENT', 'ENOTDIR', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN'];
 /** Connects to the process that shares the store in `directory`, if one does. */
 export async function knock(directory: string): Promise<Socket | undefined> {
   try {
-    return await withSocketPath(directory, SOCKET_NAME, async (path) => {
+    const connected = await withSocketPath(directory, SOCKET_NAME, async (path) => {
       const socket = connect(path).on('error', () => socket.destroy());
       await once(socket, 'connect');
       return socket;
     });
+    // A holder that left while the shortcut to a long path was being removed has had its last event.
+    return connected.readable ? connected : undefined;
   } catch (cause) {
     const code = systemCode(cause);
     if (code !== undefined && ABSENT.includes(code)) return undefined;

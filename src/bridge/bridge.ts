@@ -32,7 +32,6 @@ export async function bridge(source: BridgeSource, target: BridgeTarget): Promis
   return Pump.open(link, from, options, new Courier(target.connection, to, origin, link.clock));
 }
 
-/** On its second round a message would be taken for a repeat, and dropped. */
 function refuseLoop(from: Destination, to: Destination | undefined): void {
   if (to !== undefined) {
     if (from.kind !== to.kind) return;

@@ -1,5 +1,5 @@
 import type { Connection } from '../client/types.js';
-import type { Destination } from '../model/destination.js';
+import { type Destination, formatDestination } from '../model/destination.js';
 import type { Envelope, Origin } from '../model/envelope.js';
 import type { BatchEntry } from '../model/options.js';
 import type { Delivery } from '../model/provider.js';
@@ -54,10 +54,18 @@ export class Courier {
     return this.#target.sendBatch(this.#to ?? parcel[0].envelope.destination, entries);
   }
 
+  /** A dead letter starts anew, and so does a message that has come home. Either would be dropped where it has been. */
+  #originOf({ destination, offset, headers: { b: first, o: failure } }: Envelope): Origin | undefined {
+    // RabbitMQ has no offsets. Without an origin, the id is all that tells a repeat.
+    if (offset === 0) return failure !== undefined && this.#target.capabilities.dedup ? undefined : first;
+    const isHome =
+      first?.store === this.#source.store && formatDestination(first.destination) === formatDestination(destination);
+    return first === undefined || isHome || failure !== undefined ? { ...this.#source, destination, offset } : first;
+  }
+
   #entryFor(envelope: Envelope, now: number): BatchEntry {
-    const { destination, offset, expiration, headers } = envelope;
-    // RabbitMQ has no offsets. For a message that began there, the id is all that tells a repeat.
-    const origin = headers.b ?? (offset === 0 ? undefined : { ...this.#source, destination, offset });
+    const { expiration, headers } = envelope;
+    const origin = this.#originOf(envelope);
     return {
       body: envelope.decodeBody(),
       properties: headers.p,

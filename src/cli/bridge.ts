@@ -7,7 +7,7 @@ import { type SpoolError, describeThrown, hasCode, ignore } from '../model/error
 import type { Selection } from '../model/options.js';
 import { plural } from './format.js';
 import { nameOf, subscriptionOnQueue } from './messages/selection.js';
-import { type StoreFlags, addStoreOptions, addWriteOptions, withStore } from './open.js';
+import { type StoreFlags, addSharingDefault, addStoreOptions, addWriteOptions, withStore } from './open.js';
 import { note } from './output.js';
 import { destination } from './parsers.js';
 import { trapSignals, untilStopped } from './signals.js';
@@ -35,7 +35,7 @@ export function register(program: Command): void {
     .argument('[to-dest]', 'where the messages go (default: the name that each has at the source)', destination)
     .option('--subscription <name>', `with a topic: the durable subscription (default: ${DEFAULT_SUBSCRIPTION})`)
     .option('--selector <selector>', 'only messages that match this JMS selector');
-  addWriteOptions(addStoreOptions(command)).action(
+  addWriteOptions(addSharingDefault(addStoreOptions(command))).action(
     async (source: string, from: Destination, target: string, to: Destination | undefined, flags: Job['flags']) => {
       if (from.kind === 'queue' && flags.subscription !== undefined) throw subscriptionOnQueue(from);
       await untilStopped(() => persevere({ source, from, target, to, flags }));
@@ -47,7 +47,7 @@ export function register(program: Command): void {
 async function persevere(job: Job): Promise<void> {
   const signal = trapSignals();
   const open = (store: string, flags: StoreFlags, use: (connection: Connection) => Promise<void>): Promise<void> =>
-    withStore(store, flags, use, { create: true });
+    withStore(store, flags, use, { create: true, share: true });
   let complaint: string | undefined;
   for (;;) {
     try {

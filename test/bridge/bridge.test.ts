@@ -189,3 +189,26 @@ test('a bridge into its own source, and bad arguments, are refused', async () =>
   await rejectsWith(bridge({ connection: './data' as any, from: 'q' }, target), 'INVALID_ARGUMENT', 'connect()');
   await rejectsWith(bridge({ connection, from: 'q' }, { connection: null as any }), 'INVALID_ARGUMENT', 'connect()');
 });
+
+test('a dead letter that is bridged back to the queue that failed it is no repeat', async () => {
+  const [source, target] = [await store(), await store({ policy: { maxDeliveries: 1 } })];
+  await source.send('out', 'order');
+  await link(source, target);
+  const consumer = await consumerOf(target, 'in');
+  await (await consumer.receive())?.nack();
+  const back = await bridge({ connection: target, from: 'DLQ.in' }, { connection: target, to: 'in' });
+  await eventually(() => expect(back.forwarded).toBe(1));
+  expect(bodies(await drain(consumer))).toEqual(['order']);
+});
+
+test('a queue that is moved back and forth keeps its messages', async () => {
+  const stores = [await store(), await store()];
+  await fill(stores[0], 3);
+  for (const move of range(4)) {
+    const [source, target] = [stores[move % 2], stores[1 - (move % 2)]];
+    const running = await bridge({ connection: source, from: 'out' }, { connection: target });
+    await emptied(source);
+    await running.close();
+  }
+  expect(labels(await drain(await consumerOf(stores[0], 'out')))).toBe('0 1 2');
+});

@@ -21,3 +21,19 @@ test("trying to transfer a body's buffer leaves other messages whole", async () 
   received.push(...(await consumer.receiveBatch(150)));
   expect(received.filter((message, i) => !message.body.equals(sent[i]))).toHaveLength(0);
 });
+
+test('overwriting a body changes neither its neighbours nor its redelivery', async () => {
+  await using connection = await connect(':memory:');
+  const sent = range(300).map((i) => Buffer.alloc(200, i + 1));
+  await Promise.all(sent.map((body) => connection.send('q', body)));
+  const session = connection.createSession('transacted');
+  const consumer = await session.createConsumer<Buffer>('q');
+  for (const i of range(300)) {
+    (await consumer.receive())!.body.fill(0);
+    await session.rollback();
+    const { body } = (await consumer.receive())!;
+    expect(body).toEqual(sent[i]);
+    body.fill(0);
+    await session.commit();
+  }
+});

@@ -103,3 +103,13 @@ test("another client's subscription is browsed and purged while that client is c
   expect((await get('messages', place)).json.messages).toMatchObject([{ preview: 'hello' }]);
   expect((await post('purge', place)).json).toEqual({ count: 1 });
 });
+
+test('one reason from two sources is two groups, which are redriven apart', async () => {
+  const connection = await open({ policy: { maxDeliveries: 1, deadLetter: 'dead' } });
+  const { get, post } = await start(connection, { admin: true });
+  for (const name of ['a', 'b']) await bury(connection, name, [[name, 'bad']]);
+  const { groups } = (await get('reasons', { name: 'dead' })).json;
+  expect(groups).toMatchObject([{ source: 'a' }, { source: 'b' }]);
+  await post('redrive', { name: 'dead', selector: groups[1].selector });
+  expect(await bodiesIn(connection, 'dead')).toEqual(['a']);
+});

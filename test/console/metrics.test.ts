@@ -81,3 +81,14 @@ test('over stomp:// health needs no admin', async () => {
   const { ask } = await start(remote);
   expect((await ask('GET', '/healthz')).status).toBe(200);
 });
+
+test('times are in seconds', async () => {
+  const connection = await open();
+  await connection.send('q', 'a');
+  const stats = await connection.admin.stats();
+  const queues = [{ ...stats.queues[0], oldestAge: 90_000, lag: 1500 }];
+  vi.spyOn(connection.admin, 'stats').mockResolvedValue({ ...stats, queues });
+  const { body } = await (await start(connection)).ask('GET', '/metrics');
+  expect(body).toContain('spoolmq_queue_oldest_age_seconds{queue="q"} 90\n');
+  expect(body).toContain('spoolmq_queue_lag_seconds{queue="q"} 1.5\n');
+});

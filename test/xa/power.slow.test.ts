@@ -30,8 +30,10 @@ function boot(machine: SimulatedMachine, shop: Shop) {
   const host = machine.boot();
   const sockets: Socket[] = [];
   const stream = () => {
-    if (!host.alive) throw new Error('The power is off.');
-    return sockets[sockets.push(new Socket()) - 1];
+    const socket = new Socket();
+    if (host.alive) sockets.push(socket);
+    else socket.connect = () => socket.destroy(new Error('The power is off.'));
+    return socket;
   };
   const { resources, database } = openDatabases(xa, shop.spec, { stream }) as any;
   if (database) {

@@ -21,7 +21,7 @@ const ORDER = [
 /** The tests that are likeliest to notice a change to these files go before all others. */
 const LIKELIEST: [source: RegExp, test: string][] = [
   [/reserve/, 'full-disk'],
-  [/backup/, 'backup'],
+  [/backup|memory/, 'backup'],
   [/index-file|checkpoint\.|segment\./, 'recovery'],
   [/keeper|-files/, 'ordering'],
   [/tail|frame/, 'torn-tail'],

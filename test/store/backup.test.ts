@@ -104,3 +104,12 @@ test('close waits for a backup that is under way', () =>
     await Promise.all([connection.admin.backup('/copy'), connection.close()]);
     expect(await shown(await rig.open({ create: false }, '/copy'), 'q')).toEqual(SENT);
   }));
+
+test('a backup of a store in memory survives a power cut', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open({}, 'memory:');
+    await connection.send('q', 'a');
+    await connection.admin.backup('/copy');
+    rig.machine.cutPower({ keep: 'none' });
+    expect(await shown(await rig.open({ create: false }, '/copy'), 'q')).toEqual(['a']);
+  }));

@@ -58,8 +58,11 @@ export class Courier {
   #originOf({ destination, offset, headers: { b: first, o: failure } }: Envelope): Origin | undefined {
     // RabbitMQ has no offsets. Without an origin, the id is all that tells a repeat.
     if (offset === 0) return failure !== undefined && this.#target.capabilities.dedup ? undefined : first;
+    // A topic's message that has come home is an echo, as from two stores that mirror each other.
     const isHome =
-      first?.store === this.#source.store && formatDestination(first.destination) === formatDestination(destination);
+      destination.kind === 'queue' &&
+      first?.store === this.#source.store &&
+      formatDestination(first.destination) === formatDestination(destination);
     return first === undefined || isHome || failure !== undefined ? { ...this.#source, destination, offset } : first;
   }
 

@@ -212,3 +212,16 @@ test('a queue that is moved back and forth keeps its messages', async () => {
   }
   expect(labels(await drain(await consumerOf(stores[0], 'out')))).toBe('0 1 2');
 });
+
+test('two stores that mirror a topic to each other come to rest', async () => {
+  const [a, b] = [await store(), await store()];
+  const mirror = (connection: Connection, other: Connection) =>
+    bridge({ connection, from: topic('t'), subscription: 'mirror' }, { connection: other });
+  const reader = await consumerOf(b, topic('t'));
+  const there = await mirror(a, b);
+  await mirror(b, a);
+  await a.send(topic('t'), 'news');
+  await eventually(() => expect(there.forwarded).toBeGreaterThanOrEqual(2));
+  await there.close();
+  expect(bodies(await drain(reader))).toEqual(['news']);
+});

@@ -161,9 +161,11 @@ export class Subscriptions {
 function checkSame(existing: Subscription, wanted: SubscriptionSpec): Subscription {
   const field = (['topic', 'selector', 'noLocal'] as const).find((key) => existing.spec[key] !== wanted[key]);
   if (field === undefined) return existing;
+  const describe = (spec: SubscriptionSpec): string =>
+    spec[field] === undefined ? `no ${field} option` : `the ${field} ${show(spec[field])}`;
   throw new SpoolError(
     'CONFLICT',
-    `The subscription ${show(wanted.name)} has the ${field} ${show(existing.spec[field])}, not ${show(wanted[field])}. ` +
+    `The subscription ${show(wanted.name)} has ${describe(existing.spec)}, and this consumer asks for ${describe(wanted)}. ` +
       'Use the same, or unsubscribe first, which deletes its backlog.',
   );
 }

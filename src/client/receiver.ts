@@ -5,6 +5,9 @@ import type { Holdings } from './holdings.js';
 import type { Intake } from './intake.js';
 import type { Link } from './link.js';
 
+/** How long past its timeout a call waits for a poll that is under way. */
+const POLL_GRACE_MS = 2000;
+
 /** One call that wants messages. */
 export interface Demand<Result> {
   readonly max: number;
@@ -128,6 +131,7 @@ export class Receiver {
     } else if (timeout < Infinity) {
       waiter.timer = this.#link.clock.timer(timeout, () => {
         this.#noteOverdue(waiter);
+        waiter.timer = this.#link.clock.timer(POLL_GRACE_MS, () => this.#finish(waiter, []));
         this.pump();
       });
     }

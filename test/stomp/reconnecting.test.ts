@@ -166,3 +166,14 @@ test('a URL that is wrong, or leads to no spoolmq, is refused with the cause', a
     'not a spoolmq',
   );
 });
+
+test('a receive times out although the broker is silent, and takes nothing', async () => {
+  const { local, remote, proxy, cut } = await start();
+  const consumer = await remote.createSession('individual').createConsumer('q');
+  proxy.isDroppingAnswers = true;
+  await local.send('q', 'a');
+  expect(await consumer.receive({ timeout: 10 })).toBeNull();
+  expect(remote.errors).toEqual([]);
+  await cut();
+  expect((await consumer.receive())?.body).toBe('a');
+}, 20_000);

@@ -107,7 +107,7 @@ test('close waits for a backup that is under way', () =>
 
 test('a backup of a store in memory survives a power cut', () =>
   onMachine({}, async (rig) => {
-    const connection = await rig.open({}, 'memory:');
+    const connection = await rig.open({}, ':memory:');
     await connection.send('q', 'a');
     await connection.admin.backup('/copy');
     rig.machine.cutPower({ keep: 'none' });

@@ -5,6 +5,8 @@ export default defineConfig({
     include: ['test/**/*.test.ts'],
     // fs-ext must never be loaded in a worker thread.
     pool: 'forks',
+    // Much of the time is spent waiting for servers and syncs, so no core is kept free.
+    maxWorkers: '100%',
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

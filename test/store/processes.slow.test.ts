@@ -17,7 +17,7 @@ function materialize({ drive }: Rig): string {
   return store;
 }
 
-test('a SIGKILL at every other step of a compaction and its checkpoints, under traffic, loses and revives nothing', async () => {
+test('a SIGKILL at every step of a compaction and its checkpoints, under traffic, loses and revives nothing', async () => {
   const kept = texts(24, 50);
   const sparse = materialize(
     await onMachine({ segmentBytes: 16_384, policy: { maxDeliveries: 100 } }, async (rig) => {
@@ -29,7 +29,7 @@ test('a SIGKILL at every other step of a compaction and its checkpoints, under t
     }),
   );
   const seen = { rewrites: 0, drafts: 0 };
-  for (let fuse = 1, isKilled = true; isKilled; fuse += 2) {
+  for (let fuse = 1, isKilled = true; isKilled; fuse++) {
     const store = newPath();
     cpSync(sparse, store, { recursive: true });
     const { signal, code, stdout, stderr } = await launch(process.execPath, [fixture('compactor'), store, `${fuse}`])
@@ -49,7 +49,8 @@ test('a SIGKILL at every other step of a compaction and its checkpoints, under t
     });
     expect(segmentsIn(store).length).toBeLessThanOrEqual(3);
   }
-  expect(Math.min(seen.rewrites, seen.drafts), 'kills that met a rewrite, and a checkpoint').toBeGreaterThan(1);
+  expect(seen.rewrites, 'kills that met a rewrite').toBeGreaterThan(1);
+  expect(seen.drafts, 'kills that met a checkpoint').toBeGreaterThan(1);
 }, 180_000);
 
 test('2,000 segments are opened, drained and reclaimed with 64 descriptors', async () => {

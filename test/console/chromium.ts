@@ -1,7 +1,6 @@
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { promisify } from 'node:util';
 import { chromium } from 'playwright-core';
+import { aptInstall } from '../support/apt.js';
 
 const DEBIANS = '/usr/bin/chromium';
 
@@ -13,13 +12,8 @@ export async function launchChromium() {
 }
 
 async function install() {
-  const options = { maxBuffer: Infinity, env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
-  // Test files run side by side, and apt refuses to.
-  const apt = ['/var/lock/spoolmq-apt', 'apt-get', '-y', '-o', 'DPkg::Lock::Timeout=600'];
   try {
-    for (const command of [['update'], ['install', '--no-install-recommends', 'chromium', 'fonts-dejavu-core']]) {
-      await promisify(execFile)('flock', [...apt, ...command], options);
-    }
+    await aptInstall('chromium', 'fonts-dejavu-core');
   } catch (cause) {
     throw new Error("Install Debian's chromium, or set CHROMIUM to the path of a Chrome.", { cause });
   }

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { aptInstall } from '../support/apt.js';
 
 export const run = promisify(execFile);
 
@@ -9,11 +10,7 @@ export async function ensurePackage(name: string, [command, ...args]: string[]):
   try {
     await run(command, args);
   } catch {
-    const options = { maxBuffer: Infinity, env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
-    // Test files run side by side, and apt refuses to.
-    const apt = ['/var/lock/spoolmq-apt', 'apt-get', '-y', '-o', 'DPkg::Lock::Timeout=600'];
-    await run('flock', [...apt, 'update'], options);
-    await run('flock', [...apt, 'install', '--no-install-recommends', name], options);
+    await aptInstall(name);
   }
 }
 

@@ -7,6 +7,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
+import { aptInstall } from './apt.js';
 
 const run = promisify(execFile);
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
@@ -124,15 +125,13 @@ function findPrograms() {
 }
 
 async function install() {
-  const options = { maxBuffer: Infinity, env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' } };
   try {
     if (process.getuid?.() === 0) {
-      // Test files run side by side, and apt refuses to.
-      const apt = ['/var/lock/spoolmq-apt', 'apt-get', '-y', '-o', 'DPkg::Lock::Timeout=600'];
-      await run('flock', [...apt, 'update'], options);
-      await run('flock', [...apt, 'install', '--no-install-recommends', 'postgresql'], options);
+      await aptInstall('postgresql');
     } else {
-      await run('micromamba', ['create', '-y', '-p', CONDA_PREFIX, '-c', 'conda-forge', 'postgresql'], options);
+      await run('micromamba', ['create', '-y', '-p', CONDA_PREFIX, '-c', 'conda-forge', 'postgresql'], {
+        maxBuffer: Infinity,
+      });
     }
   } catch (cause) {
     if (!findPrograms()) throw new Error('Install PostgreSQL, so that `postgres` is on the PATH.', { cause });

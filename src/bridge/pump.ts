@@ -1,4 +1,5 @@
 import { checkWait } from '../client/arguments.js';
+import { awaitClosing } from '../client/grace.js';
 import { Intake } from '../client/intake.js';
 import { type Link, NO_SENDS, type Part, closed } from '../client/link.js';
 import { DONE, Deferred } from '../model/deferred.js';
@@ -79,16 +80,8 @@ export class Pump implements Bridge, Part {
 
   async close(options: Wait = {}): Promise<void> {
     checkWait(options);
-    const { timeout = Infinity, signal } = options;
-    const giveUp = (): void => this.#giveUp();
     this.#stop();
-    const timer = this.#link.clock.timer(timeout, giveUp);
-    if (signal?.aborted) giveUp();
-    signal?.addEventListener('abort', giveUp);
-    await this.stopped;
-    timer.cancel();
-    signal?.removeEventListener('abort', giveUp);
-    signal?.throwIfAborted();
+    await awaitClosing(this.#link.clock, this.stopped, options, () => this.#giveUp());
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -115,11 +108,8 @@ export class Pump implements Bridge, Part {
 
   async #take(intake: Intake): Promise<void> {
     try {
-      this.#held = await new Promise<Delivery[]>((resolve, reject) => {
-        // No application sees them, so a crash must not count as their delivery, or be blamed on one of them.
-        const found = intake.poll(this.#stride, 'ack-first', resolve, reject);
-        if (found !== undefined) resolve(found);
-      });
+      // No application sees them, so a crash must not count as their delivery, or be blamed on one of them.
+      this.#held = await intake.next(this.#stride, 'ack-first');
     } catch (error) {
       await this.#pause(error);
     }
@@ -128,7 +118,7 @@ export class Pump implements Bridge, Part {
   async #forward(): Promise<void> {
     const batch = this.#held.slice(0, this.#stride);
     const now = this.#link.clock.now();
-    const expired = batch.filter(({ envelope: { expiration } }) => expiration !== 0 && expiration <= now);
+    const expired = batch.filter(({ envelope }) => envelope.isExpired(now));
     // The source's own policy says what becomes of them.
     if (expired.length > 0) return this.#link.handBack(this.#remove(expired), { outcome: 'unseen' });
 

@@ -1,21 +1,18 @@
-import { defaultDeadLetterQueue, toDeadLetter } from '../model/dead-letter.js';
-import { type Destination, queue } from '../model/destination.js';
+import { deadLetterQueue, isLastDelivery, toDeadLetter } from '../model/dead-letter.js';
+import type { Destination } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
 import { DEAD_LETTER } from '../model/events.js';
-import { DEFAULT_MAX_DELIVERIES } from '../model/policies.js';
+import { subscriptionKey } from '../model/subscription.js';
 import { Reason } from '../store/records.js';
 import { Durability } from '../store/store.js';
 import type { Dispatcher } from './dispatcher.js';
 import { Draft } from './draft.js';
-import { subscriptionKey } from './subscriptions.js';
 
 /** How long a message stays where it is after there was no room to move it. */
 const RETRY_MS = 1000;
 
-/** Whether a failure of delivery number `deliveries` is the last. A dead letter has no last. */
 export function isExhausted({ source, backlog }: Dispatcher, envelope: Envelope, deliveries: number): boolean {
-  const { maxDeliveries = DEFAULT_MAX_DELIVERIES } = source.broker.policies.of(backlog.log.destination);
-  return deliveries >= maxDeliveries && envelope.headers.o === undefined;
+  return isLastDelivery(source.broker.policies.of(backlog.log.destination), envelope, deliveries);
 }
 
 /** Moves a message to its dead-letter queue, in one transaction. Never rejects: what cannot move stays, and is retried. */
@@ -28,8 +25,7 @@ export async function deadLetter(
   const { source, backlog } = dispatcher;
   const { broker } = source;
   const { destination } = backlog.log;
-  const named = broker.policies.of(destination).deadLetter;
-  const to = named === undefined ? defaultDeadLetterQueue(source.subscription?.name ?? destination.name) : queue(named);
+  const to = deadLetterQueue(broker.policies.of(destination), source.subscription?.name ?? destination.name);
   dispatcher.leave(offset, groupHash);
   try {
     const draft = new Draft(broker);

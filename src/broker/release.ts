@@ -1,3 +1,4 @@
+import { rolledBackReason } from '../model/dead-letter.js';
 import type { Envelope } from '../model/envelope.js';
 import { isRefusal } from '../model/errors.js';
 import { backOff } from '../model/policies.js';
@@ -33,9 +34,8 @@ export async function release(broker: Broker, messages: readonly Held[], how: Re
     const mark = markAfter(held, how, now);
     if (mark !== undefined) (marks.get(dispatcher) ?? marks.set(dispatcher, []).get(dispatcher))?.push([offset, mark]);
     if (envelope.expiration !== 0) broker.sweeper.remind(dispatcher.backlog.log, offset, envelope.expiration);
-    const hasExpired = envelope.expiration !== 0 && envelope.expiration <= now;
-    if (isFailure && !hasExpired && isExhausted(dispatcher, envelope, deliveryCount)) {
-      const reason = how.reason ?? `Its delivery was rolled back or refused ${deliveryCount} times`;
+    if (isFailure && !envelope.isExpired(now) && isExhausted(dispatcher, envelope, deliveryCount)) {
+      const reason = how.reason ?? rolledBackReason(deliveryCount);
       writes.push(deadLetter(dispatcher, envelope, deliveryCount, reason));
     } else if (mark !== undefined && mark.due > now) {
       dispatcher.rest(offset, mark.group, mark.due);

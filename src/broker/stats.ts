@@ -1,4 +1,4 @@
-import { defaultDeadLetterQueue } from '../model/dead-letter.js';
+import { deadLetterQueue } from '../model/dead-letter.js';
 import type { Policy } from '../model/policy.js';
 import {
   EMPTY_BACKLOG,
@@ -116,7 +116,7 @@ async function count(
   };
   if (!isEmpty) Object.assign(row, Census.of(backlog).take(store, source?.dispatchers.get(backlog)));
   if (row.deadLettered === 0) return row;
-  const name = policy.deadLetter ?? defaultDeadLetterQueue(source?.subscription?.name ?? log.destination.name).name;
+  const { name } = deadLetterQueue(policy, source?.subscription?.name ?? log.destination.name);
   const letters = store.state.queues.get(name)?.queue;
   return letters === undefined ? row : { ...row, dead: letters.waiting.size, deadLetterQueue: name };
 }

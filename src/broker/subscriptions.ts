@@ -3,6 +3,7 @@ import type { Destination } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
 import { SpoolError, ignore, show } from '../model/errors.js';
 import type { ConsumerOptions } from '../model/options.js';
+import { noSubscription, subscriptionKey } from '../model/subscription.js';
 import { Pattern } from '../model/wildcard.js';
 import { compileSelector } from '../selector/selector.js';
 import type { SubscriptionSpec } from '../store/records.js';
@@ -23,11 +24,6 @@ export interface Subscription {
   ready: Promise<void>;
   /** Consumers that are waiting for `ready`. */
   joining: number;
-}
-
-/** Names a durable subscription within the store. */
-export function subscriptionKey(clientId: string | undefined, name: string): string {
-  return JSON.stringify([clientId ?? null, name]);
 }
 
 /** The subscriptions as sends see them: from when their record is accepted, which is its place in the journal. */
@@ -64,8 +60,7 @@ export class Subscriptions {
   named(clientId: string | undefined, name: string): Subscription {
     const found = this.#byKey.get(subscriptionKey(clientId, name));
     if (found !== undefined) return found;
-    const scope = clientId === undefined ? 'without a clientId' : `under the clientId ${show(clientId)}`;
-    throw new SpoolError('NOT_FOUND', `There is no subscription ${show(name)} ${scope}.`);
+    throw noSubscription(clientId, name);
   }
 
   /** Finds or creates the subscription that a consumer asks for. It can be used once it is `ready`. */

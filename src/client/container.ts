@@ -4,6 +4,7 @@ import type { Wait } from '../model/options.js';
 import type { Delivery } from '../model/provider.js';
 import type { Timer } from '../platform/clock.js';
 import { checkWait } from './arguments.js';
+import { awaitClosing } from './grace.js';
 import type { Intake } from './intake.js';
 import { Job, type JobHost } from './job.js';
 import type { Link, Part } from './link.js';
@@ -70,17 +71,9 @@ export class Container implements Part, JobHost {
 
   async close(options: Wait = {}): Promise<void> {
     checkWait(options);
-    const { timeout = Infinity, signal } = options;
-    const stopWaiting = (): void =>
-      this.#giveUp(new SpoolError('CLOSED', 'The listener closed before the handler finished.'));
-    this.#closed ??= this.#close();
-    const timer = timeout < Infinity ? this.link.clock.timer(timeout, stopWaiting) : undefined;
-    if (signal?.aborted) stopWaiting();
-    signal?.addEventListener('abort', stopWaiting);
-    await this.#closed;
-    timer?.cancel();
-    signal?.removeEventListener('abort', stopWaiting);
-    signal?.throwIfAborted();
+    await awaitClosing(this.link.clock, (this.#closed ??= this.#close()), options, () =>
+      this.#giveUp(new SpoolError('CLOSED', 'The listener closed before the handler finished.')),
+    );
   }
 
   report(error: unknown, message: Message | undefined): void {

@@ -70,6 +70,14 @@ export class Intake {
     );
   }
 
+  /** `poll`, for a caller that awaits its result. */
+  next(max: number, mode: PollMode): Promise<Delivery[]> {
+    return new Promise((resolve, reject) => {
+      const found = this.poll(max, mode, resolve, reject);
+      if (found !== undefined) resolve(found);
+    });
+  }
+
   async polled(): Promise<void> {
     await this.#polling;
   }

@@ -1,6 +1,5 @@
 import { DONE } from '../model/deferred.js';
 import { describeThrown } from '../model/errors.js';
-import type { Delivery } from '../model/provider.js';
 import { Slice } from '../platform/slice.js';
 import type { Holdings } from './holdings.js';
 import type { Intake } from './intake.js';
@@ -76,10 +75,7 @@ export class SessionListeners {
     // A receive that was aborted may have left a poll under way.
     if (intake.isPolling) await intake.polled();
     if (!this.#listeners.has(intake)) return;
-    const found = await new Promise<Delivery[]>((resolve, reject) => {
-      const now = intake.poll(1, holdings.size > 0 ? 'holding' : 'normal', resolve, reject);
-      if (now !== undefined) resolve(now);
-    });
+    const found = await intake.next(1, holdings.size > 0 ? 'holding' : 'normal');
     if (found.length === 0) return;
     const listener = this.#listeners.get(intake);
     if (listener === undefined || epoch !== holdings.epoch || !this.#link.isStarted) {

@@ -1,7 +1,9 @@
 import { MAX_NAME_BYTES } from './checks.js';
 import { type Destination, formatDestination, queue } from './destination.js';
 import { type Envelope, type Headers, hashKey } from './envelope.js';
+import type { Policy } from './policy.js';
 
+const DEFAULT_MAX_DELIVERIES = 10;
 const MAX_REASON_LENGTH = 2000;
 const PROPERTIES = ['deadLetterSource', 'deadLetterSubscription', 'deadLetterReason', 'deadLetterDeliveries'];
 
@@ -14,8 +16,23 @@ export interface Failure {
   readonly deliveries: number;
 }
 
+/** Whether a failure of delivery number `deliveries` is the last. A dead letter has no last. */
+export function isLastDelivery(policy: Policy, envelope: Envelope, deliveries: number): boolean {
+  return deliveries >= (policy.maxDeliveries ?? DEFAULT_MAX_DELIVERIES) && envelope.headers.o === undefined;
+}
+
+/** For a last failure that came without a reason of its own. */
+export function rolledBackReason(deliveries: number): string {
+  return `Its delivery was rolled back or refused ${deliveries} times`;
+}
+
+/** Where the failures of the queue or subscription `name` go. */
+export function deadLetterQueue({ deadLetter }: Policy, name: string): Destination {
+  return deadLetter === undefined ? defaultDeadLetterQueue(name) : queue(deadLetter);
+}
+
 /** 'DLQ.' and the name. One that would be too long is cut, and ends in a hash that keeps it distinct. */
-export function defaultDeadLetterQueue(name: string): Destination {
+function defaultDeadLetterQueue(name: string): Destination {
   const full = `DLQ.${name}`;
   if (Buffer.byteLength(full) <= MAX_NAME_BYTES) return queue(full);
   const suffix = `~${hashKey(name).toString(36)}`;

@@ -133,6 +133,10 @@ export class Envelope implements Selectable {
     return this.headers.g;
   }
 
+  isExpired(now: number): boolean {
+    return this.expiration !== 0 && this.expiration <= now;
+  }
+
   decodeBody(): unknown {
     return this.bodyKind === BodyKind.data ? this.#unpack(this.payload as Uint8Array) : this.payload;
   }

@@ -2,7 +2,6 @@ import { type Destination, parseDestination } from './destination.js';
 import type { Policy, Settings } from './policy.js';
 import { Pattern } from './wildcard.js';
 
-export const DEFAULT_MAX_DELIVERIES = 10;
 export const DEFAULT_DEDUP_WINDOW_MS = 10 * 60_000;
 const FIRST_BACK_OFF_MS = 100;
 const MAX_BACK_OFF_MS = 60_000;

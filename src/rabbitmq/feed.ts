@@ -159,7 +159,7 @@ export class RabbitFeed implements Feed {
     const past = tally.recall(this.source.queue, message);
     const delivery = new RabbitDelivery({ feed: this, tap, message, time: clock.now(), returns: past.returns }, past);
     this.#streak++;
-    if (!this.source.accepts(delivery.envelope, message) || isExpired(delivery, delivery.arrival.time)) {
+    if (!this.source.accepts(delivery.envelope, message) || delivery.envelope.isExpired(delivery.arrival.time)) {
       return tap.discard(message);
     }
     this.#ready.push(delivery);
@@ -174,7 +174,7 @@ export class RabbitFeed implements Feed {
     const now = clock.now();
     const taken = this.#ready.splice(0, max).filter((delivery) => {
       delivery.acksFirst = mode === 'ack-first';
-      if (!isExpired(delivery, now)) return true;
+      if (!delivery.envelope.isExpired(now)) return true;
       delivery.arrival.tap.discard(delivery.arrival.message);
       return false;
     });
@@ -258,8 +258,4 @@ export class RabbitFeed implements Feed {
   #bounded(work: Promise<void>): Promise<void> {
     return within(this.#host.clock, this.#host.timeoutMs, work.catch(ignore), ignore);
   }
-}
-
-function isExpired({ envelope: { expiration } }: Delivery, now: number): boolean {
-  return expiration !== 0 && expiration <= now;
 }

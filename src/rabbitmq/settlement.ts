@@ -1,7 +1,6 @@
-import { defaultDeadLetterQueue, toDeadLetter } from '../model/dead-letter.js';
-import { queue } from '../model/destination.js';
+import { deadLetterQueue, isLastDelivery, rolledBackReason, toDeadLetter } from '../model/dead-letter.js';
 import { SpoolError, ignore } from '../model/errors.js';
-import { DEFAULT_MAX_DELIVERIES, type Policies, backOff } from '../model/policies.js';
+import { type Policies, backOff } from '../model/policies.js';
 import type { Release } from '../model/provider.js';
 import { type Clock, sleep } from '../platform/clock.js';
 import { delayed } from './delay.js';
@@ -90,15 +89,14 @@ export class Settlement {
     const { content } = arrival.message;
     const now = this.#clock.now();
     if (outcome !== 'failed' && outcome !== 'rolled-back') return undefined;
-    if (envelope.expiration !== 0 && envelope.expiration <= now) return undefined;
+    if (envelope.isExpired(now)) return undefined;
     const from = envelope.destination;
     const policy = this.#policies.of(from);
 
-    if (deliveries >= (policy.maxDeliveries ?? DEFAULT_MAX_DELIVERIES) && envelope.headers.o === undefined) {
+    if (isLastDelivery(policy, envelope, deliveries)) {
       const { subscription } = source;
-      const { deadLetter } = policy;
-      const to = deadLetter === undefined ? defaultDeadLetterQueue(subscription?.name ?? from.name) : queue(deadLetter);
-      reason ??= `Its delivery was rolled back or refused ${deliveries} times`;
+      const to = deadLetterQueue(policy, subscription?.name ?? from.name);
+      reason ??= rolledBackReason(deliveries);
       const letter = toDeadLetter(envelope, to, { from, subscription, reason, deliveries });
       const options = reusable(arrival.message);
       delete options.headers[Header.expiration];

@@ -4,6 +4,7 @@ import type { Envelope } from '../model/envelope.js';
 import { SpoolError, describeThrown, show } from '../model/errors.js';
 import type { IdPrefix } from '../model/ids.js';
 import type { ConsumerOptions } from '../model/options.js';
+import { noSubscription, subscriptionKey } from '../model/subscription.js';
 import { Pattern } from '../model/wildcard.js';
 import { compileSelector } from '../selector/selector.js';
 import { Reply, isReply, unsupported } from './failures.js';
@@ -80,7 +81,7 @@ export function exclusiveQueue(name: string): Declaration {
 
 /** Where a durable subscription lives on the broker. */
 export function locate(clientId: string | undefined, name: string): { queue: string; key: string; record: string } {
-  const key = JSON.stringify([clientId ?? null, name]);
+  const key = subscriptionKey(clientId, name);
   return { queue: subscriptionQueue(name, key), key, record: `spoolmq.${digest(key).slice(0, 16)}` };
 }
 
@@ -117,8 +118,7 @@ export async function deleteSubscription(uplink: Uplink, clientId: string | unde
     .withChannel((channel) => channel.checkExchange(record))
     .catch((cause: unknown) => {
       if (!isReply(cause, Reply.notFound)) throw cause;
-      const scope = clientId === undefined ? 'without a clientId' : `under the clientId ${show(clientId)}`;
-      throw new SpoolError('NOT_FOUND', `There is no subscription ${show(name)} ${scope}.`);
+      throw noSubscription(clientId, name);
     });
   // A crash may have left the record without its queue.
   const found = await uplink

@@ -242,7 +242,7 @@ function addOrigins(state: State, { key, bounds }: Command & { op: 'origins' }):
     if (!(count <= MAX_TRANSACTION_BYTES / MESSAGE_OVERHEAD_BYTES) || !Number.isSafeInteger(bounds[i + 1])) {
       throw new RangeError('it names more origins than a transaction has messages');
     }
-    for (let offset = bounds[i]; offset < bounds[i + 1]; offset++) offsets.add(offset);
+    offsets.addRange(bounds[i], bounds[i + 1]);
   }
 }
 

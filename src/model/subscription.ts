@@ -1,0 +1,11 @@
+import { SpoolError, show } from './errors.js';
+
+/** Names a durable subscription within its broker. Dead letters store it, so it must not change. */
+export function subscriptionKey(clientId: string | undefined, name: string): string {
+  return JSON.stringify([clientId ?? null, name]);
+}
+
+export function noSubscription(clientId: string | undefined, name: string): SpoolError {
+  const scope = clientId === undefined ? 'without a clientId' : `under the clientId ${show(clientId)}`;
+  return new SpoolError('NOT_FOUND', `There is no subscription ${show(name)} ${scope}.`);
+}

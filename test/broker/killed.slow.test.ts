@@ -54,8 +54,8 @@ test.for([
 async function work(store: string): Promise<string[][]> {
   const lives: string[][] = [];
   while (lives.length < 10) {
-    const { code, stdout, stderr } = await runProgram(WORKER, store);
-    expect(stderr).toBe('');
+    const { code, stdout, complaints } = await runProgram(WORKER, store);
+    expect(complaints).toBe('');
     lives.push(stdout.split('\n').slice(0, -1));
     if (code === 0) return lives;
   }

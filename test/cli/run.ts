@@ -9,11 +9,15 @@ import { tempDirectory } from '../support/temp.js';
 
 export const BIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
+const TORN_TAIL = /^\(node:\d+\) SpoolWarning: A torn tail of \d+ bytes was cut .*\n(\(Use `node --trace-.*\n)?/gm;
+
 export interface Outcome {
   code: number | null;
   signal: NodeJS.Signals | null;
   stdout: string;
   stderr: string;
+  /** `stderr` without the notice of a torn tail, which any kill can cause: the kernel ends a write between pages. */
+  complaints: string;
   bytes: Buffer;
 }
 
@@ -34,7 +38,8 @@ export function launch(command: string, args: string[], options: SpawnOptions = 
   child.stdin?.on('error', () => undefined);
   const done = once(child, 'close').then(([code, signal]) => {
     const bytes = Buffer.concat(out);
-    return { code, signal, bytes, stdout: bytes.toString(), stderr: Buffer.concat(err).toString() };
+    const stderr = Buffer.concat(err).toString();
+    return { code, signal, bytes, stdout: bytes.toString(), stderr, complaints: stderr.replace(TORN_TAIL, '') };
   });
   onTestFinished(async () => {
     child.kill('SIGKILL');

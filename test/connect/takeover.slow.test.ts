@@ -45,14 +45,14 @@ test('four workers share a store, three are killed in turn, and each message is 
     );
     await isWorking;
     victim.child.kill('SIGKILL');
-    expect(await victim.done).toMatchObject({ signal: 'SIGKILL', stderr: '' });
+    expect(await victim.done).toMatchObject({ signal: 'SIGKILL', complaints: '' });
     workers = workers.filter((worker) => worker !== victim);
   }
 
   await eventually(() => holderOf(store, workers));
   await eventually(async () => expect(await depths()).toEqual({ in: 0, out: sent.length }));
   workers[0].child.kill('SIGTERM');
-  expect(await workers[0].done).toMatchObject({ code: 0, stderr: '' });
+  expect(await workers[0].done).toMatchObject({ code: 0, complaints: '' });
   expect((await bodiesIn(store, 'out')).sort()).toEqual(sent.sort());
 });
 

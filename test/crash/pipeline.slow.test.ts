@@ -1,4 +1,5 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import fc from 'fast-check';
@@ -70,9 +71,25 @@ test.each([['always'], [{ interval: 10 }], ['never']] as const)(
       await printed(after);
       await sleep(after === 'opening' ? ms / 6 : ms);
       child.kill('SIGKILL');
-      expect(await done).toMatchObject({ signal: 'SIGKILL', stderr: '' });
+      expect(await done).toMatchObject({ signal: 'SIGKILL', complaints: '' });
       if (audit || run === KILLS - 1) await using(store, (connection) => auditor.audit(connection), options);
     }
     expect(auditor.applied.size).toBeGreaterThanOrEqual(plans.filter(({ after }) => after === 'moving').length);
   },
 );
+
+test('after a kill in the middle of a write, the pipeline says that it cut the tail, and nothing else', async () => {
+  const [store, log] = [newPath(), newPath('confirmed')];
+  const auditor = new Auditor(log);
+  async function live(run: number) {
+    const { child, done, printed } = launch(process.execPath, [PIPELINE, store, log, String(run), '{}']);
+    await printed('moving');
+    child.kill('SIGKILL');
+    return done;
+  }
+  await live(0);
+  const last = readdirSync(store).findLast((name) => name.endsWith('.seg'))!;
+  appendFileSync(join(store, last), 'the first pages of a batch');
+  expect(await live(1)).toMatchObject({ stderr: expect.stringContaining('A torn tail'), complaints: '' });
+  await using(store, (connection) => auditor.audit(connection));
+});

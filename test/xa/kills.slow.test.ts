@@ -19,7 +19,7 @@ function start(shop: Shop, job: object) {
 
 async function killAt(shop: Shop, task: string, step: string) {
   const { done } = start(shop, { task, killAt: step, options: { ...PATIENT, fsync: 'never' } });
-  expect(await done, step).toMatchObject({ signal: 'SIGKILL', stderr: '' });
+  expect(await done, step).toMatchObject({ signal: 'SIGKILL', complaints: '' });
 }
 
 /** Each step, how many transactions the store has prepared by then, and whether the order must go through. */
@@ -105,7 +105,7 @@ describe.each(WAYS)('%s', (way) => {
         await printed(run % 3 === 1 ? 'opening' : 'working');
         await sleep(run % 3 === 1 ? ms / 2 : ms);
         child.kill('SIGKILL');
-        expect(await done).toMatchObject({ signal: 'SIGKILL', stderr: '' });
+        expect(await done).toMatchObject({ signal: 'SIGKILL', complaints: '' });
       }
 
       const connection = await shop.connect();

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
 import type { Connection } from '../client/types.js';
 import { SpoolError, describeThrown, hasCode } from '../model/errors.js';
@@ -14,6 +15,9 @@ export type StoreFlags = Pick<
 >;
 
 const GROUP = 'Store options:';
+/** A process that has just taken the lock of a shared store does not have its socket yet. */
+const TAKEOVER_MS = 250;
+const RETRY_MS = 50;
 
 /** Begins a command whose first argument is a STORE. */
 export function storeCommand(program: Command, name: string): Command {
@@ -49,15 +53,11 @@ function addToGroup(command: Command, options: Option[]): Command {
 
 /** Connects, showing a long recovery and any warnings on stderr. It creates a store only with `{ create: true }`. */
 export async function openStore(store: string, flags: StoreFlags, extra: ConnectOptions = {}): Promise<Connection> {
-  // Loaded here, so that help and the commands that read a directory by themselves start without the engine.
-  const { connect } = await import('../connect/connect.js');
-  const { isShared } = await import('../connect/share-socket.js');
-  const { lockTimeout, clientId, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
-  const share = flags.share ?? extra.share ?? (await isShared(store));
+  const { lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
   const given = Object.entries({ lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes });
   const options = { create: false, ...extra, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
   const connection = await withProgress('Recovering', 'bytes', (onProgress) =>
-    connect(store, { onProgress, ...options }),
+    openOrAttach(store, { onProgress, ...options }),
   ).catch((error: unknown) => {
     if (!hasCode(error, 'LOCKED') || lockTimeout !== undefined) throw error;
     const hint = 'For a command, these are --lock-timeout 30s and --share.';
@@ -65,6 +65,24 @@ export async function openStore(store: string, flags: StoreFlags, extra: Connect
   });
   connection.on('warning', (warning) => note(`spoolmq: warning: ${describeThrown(warning)}`));
   return connection;
+}
+
+/** Unless `share` is given, it attaches to a holder that shares, also to one that takes the store during the wait. */
+async function openOrAttach(store: string, options: ConnectOptions): Promise<Connection> {
+  // Loaded here, so that help and the commands that read a directory by themselves start without the engine.
+  const { connect } = await import('../connect/connect.js');
+  const { isShared } = await import('../connect/share-socket.js');
+  if (options.share !== undefined) return connect(store, options);
+  const deadline = performance.now() + Math.max(options.lockTimeout ?? 0, TAKEOVER_MS);
+  for (;;) {
+    const share = await isShared(store);
+    try {
+      return await connect(store, { ...options, share, lockTimeout: 0 });
+    } catch (error) {
+      if (!hasCode(error, 'LOCKED') || performance.now() >= deadline) throw error;
+    }
+    await sleep(RETRY_MS);
+  }
 }
 
 /** Runs `use` on an open store, and closes it whatever happens. `signal` aborts on SIGINT or SIGTERM. */

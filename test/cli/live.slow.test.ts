@@ -33,6 +33,16 @@ test('a command that waits lets others in, and outlasts the one that held the st
   expect(await bodiesIn(store)).toEqual([]);
 });
 
+test('a command that waits for the lock attaches once the holder shares', async () => {
+  const store = await storeWith([]);
+  await using(store, async () => {
+    const waiting = spoolmq(['send', store, 'q', '--lock-timeout', '30s'], 'a\n');
+    expect(await spoolmq(['stats', store])).toMatchObject({ code: 1, stderr: expect.stringContaining('LOCKED') });
+    expect(await using(store, () => waiting, { share: true })).toMatchObject({ code: 0 });
+  });
+  expect(await bodiesIn(store)).toEqual(['a']);
+});
+
 test('--no-share keeps others out', async () => {
   const store = await storeWith(['first']);
   await start(['receive', store, 'q', '--follow', '--no-share']).printed('first\n');

@@ -7,7 +7,8 @@ export default defineConfig({
     pool: 'forks',
     // Much of the time is spent waiting for servers and syncs, so no core is kept free.
     maxWorkers: '100%',
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
+    // Only a test that hangs waits this long. The slowest must still pass beside a cluster that is starting.
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
   },
 });

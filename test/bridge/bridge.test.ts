@@ -79,7 +79,7 @@ test('a full target is waited for, with one warning and no dead letter', async (
   await fill(source, 12);
   await link(source, target);
   await eventually(() => expect(source.warnings).toMatchObject([{ code: 'QUEUE_FULL' }]));
-  expect([await depth(source, 'out'), await depth(target, 'in')]).toEqual([9, 3]);
+  await eventually(async () => expect([await depth(source, 'out'), await depth(target, 'in')]).toEqual([9, 3]));
   const consumer = await target.createSession('auto').createConsumer('in');
   expect(bodies(await take(consumer, 12))).toEqual(range(12));
   expect(await depth(source, 'DLQ.out')).toBe(0);

@@ -1,6 +1,7 @@
 import { readFileSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import type { Connection } from '../../src/index.js';
 import { bodiesIn, browseAll, eventually, launch, newPath, ok, using, type Running } from '../cli/run.js';
 import { connectForTest } from '../stomp/broker.js';
 import { bodies, range } from '../support/messages.js';
@@ -18,6 +19,19 @@ function holderOf(store: string, workers: Running[]): Running {
   return workers.find((worker) => holds(worker).test(locks)) ?? expect.fail('No worker holds the lock.');
 }
 
+/** The others may empty the queue while `worker` is still attaching, so it is filled again until that one joins in. */
+async function feedUntilWorking(feeder: Connection, worker: Running, sent: string[]): Promise<void> {
+  let isWorking = false;
+  const isEmpty = async () => (await feeder.admin.stats()).queues.some(({ name, depth }) => name === 'in' && !depth);
+  worker.child.stdout!.once('data', () => (isWorking = true));
+  do {
+    const entries = range(600, sent.length).map((n) => ({ body: String(n) }));
+    sent.push(...entries.map(({ body }) => body));
+    await feeder.sendBatch('in', entries);
+    await eventually(async () => expect(isWorking || (await isEmpty())).toBe(true));
+  } while (!isWorking);
+}
+
 test('four workers share a store, three are killed in turn, and each message is processed exactly once', async () => {
   const store = newPath();
   let workers = range(4).map(() => node('worker.js', store));
@@ -29,21 +43,9 @@ test('four workers share a store, three are killed in turn, and each message is 
 
   const sent: string[] = [];
   for (const isHolder of [true, false, true]) {
-    const lines = range(600, sent.length).map(String);
-    sent.push(...lines);
     const holder = await eventually(() => holderOf(store, workers));
     const victim = isHolder ? holder : workers.find((worker) => worker !== holder)!;
-    const isWorking = new Promise((resolve) => victim.child.stdout!.once('data', resolve));
-    await using(
-      store,
-      (feeder) =>
-        feeder.sendBatch(
-          'in',
-          lines.map((body) => ({ body })),
-        ),
-      { share: true },
-    );
-    await isWorking;
+    await using(store, (feeder) => feedUntilWorking(feeder, victim, sent), { share: true });
     victim.child.kill('SIGKILL');
     expect(await victim.done).toMatchObject({ signal: 'SIGKILL', complaints: '' });
     workers = workers.filter((worker) => worker !== victim);

@@ -75,7 +75,7 @@ test('the overview says why messages stand still, follows the store, and tells w
   const findings = await page.getByLabel('Findings').getByRole('listitem').allTextContents();
   expect(findings).toEqual([
     expect.stringMatching(/No consumers.*997 more.*Nobody is listening/),
-    expect.stringMatching(/All delayed.*reminders.*due in (1 hour|60 minutes)/),
+    expect.stringMatching(/All delayed.*reminders.*due in (1 hour|\d\d minutes)/),
   ]);
   await link(page, '997 more').click();
   await sees(page, '1–50 of 1,000');

@@ -21,8 +21,8 @@ function fileOf(content: string | Buffer) {
 }
 
 test('generated orders survive a kill midway', async () => {
-  const { code, stdout, stderr } = await demo();
-  expect([code, stderr]).toEqual([0, '']);
+  const { code, stdout, complaints } = await demo();
+  expect([code, complaints]).toEqual([0, '']);
   expect(stdout).toMatch(/50,000 in, 50,000 out\nlost: 0\nduplicated: 0\nrecovery time: [\d.]+ ms\nthroughput: [1-9]/);
   const left = Number(/moved the other ([\d,]+)/.exec(stdout)![1].replace(',', ''));
   expect(left).toBeGreaterThanOrEqual(20_000);

@@ -3,6 +3,7 @@ import { symlinkSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { connect } from '../../src/index.js';
 import { bodiesIn, newPath, snapshot } from '../cli/run.js';
+import { halt } from '../support/halt.js';
 import { rejectsWith } from '../support/temp.js';
 import { attempt, holder } from './opener.js';
 
@@ -15,7 +16,7 @@ const container = (host: string) => (hasNamespaces ? [...UNSHARE, 'sh', '-c', 'h
 test('a second process is told LOCKED and the remedy, by any path, and changes nothing', async () => {
   const [store, link] = [newPath(), newPath('link')];
   const { child } = await holder({ store });
-  child.kill('SIGSTOP');
+  await halt(child);
   symlinkSync(store, link);
   const names = Object.keys(snapshot(store));
   await rejectsWith(connect(store), 'LOCKED', /another process.*lockTimeout/);

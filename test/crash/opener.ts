@@ -26,6 +26,6 @@ export async function holder(opening: Opening, wrapper?: string[]): Promise<Runn
 export async function attempt(opening: Opening, wrapper?: string[]): Promise<string> {
   const { child, done } = opener(opening, wrapper);
   child.stdin!.end();
-  const { stdout, stderr } = await done;
-  return stdout + stderr;
+  const { stdout, complaints } = await done;
+  return stdout + complaints;
 }

@@ -208,7 +208,8 @@ export function interplay(getCluster: () => RabbitCluster): void {
   });
 
   test('under a memory alarm sends wait, while consuming goes on', async (cluster) => {
-    const [connection, hasty] = [await open(cluster.url('', [2])), await open(cluster.url('timeout=1000', [2]))];
+    const connection = await open(cluster.url('', [2]));
+    const hasty = await eventually(() => open(cluster.url('timeout=1000', [2])));
     await connection.send('q', 'before');
     await eventually(() => hasty.send('other', 'x'));
     await cluster.control(2, 'set_vm_memory_high_watermark', '0.00001');

@@ -68,7 +68,7 @@ export function outages(getCluster: () => RabbitCluster): void {
 
   test('past the timeout a send is DISCONNECTED and never appears, and close does not hang', async (cluster) => {
     const relay = await relayTo(cluster.ports[0]);
-    const connection = await open(relay.url('timeout=1000'));
+    const connection = await eventually(() => open(relay.url('timeout=1000')));
     const consumer = await eventually(() => connection.consumerOf('q'));
     relay.cut();
     await eventually(() => expect(connection.warnings).toHaveLength(2));
@@ -98,26 +98,28 @@ export function outages(getCluster: () => RabbitCluster): void {
 
   test('the edge gateway buffers while it is offline, from its start and later', async (cluster) => {
     const relay = await relayTo(cluster.ports[0]);
-    const consumer = await (await open(cluster.url())).consumerOf<{ reading: number }>('readings', 'auto');
-    const seen = new Set<number>();
-    consumer.setListener(({ body }) => seen.add(body.reading));
+    const consumer = await (await open(cluster.url())).consumerOf<Record<string, number>>('readings', 'auto');
+    const seen = new Map<number, number>();
+    consumer.setListener(({ body }) => seen.set(body.reading, body.time));
     relay.cut();
     const gateway = launch(process.execPath, [GATEWAY, tempDirectory(), relay.url()]);
     await gateway.printed('reading 3; 3 buffered');
     relay.mend();
     await eventually(() => expect(seen.size).toBeGreaterThan(3));
     relay.cut();
-    const last = seen.size + 5;
+    const cutAt = Date.now();
+    // The consumer may be far behind, so only the gateway knows how many readings there have been.
+    const last = (await gateway.printed('buffered')).match(/buffered/g)!.length + 5;
     await gateway.printed(`reading ${last};`);
-    expect(seen.has(last)).toBe(false);
+    expect([...seen.values()].filter((time) => time > cutAt)).toEqual([]);
     relay.mend();
-    await eventually(() => expect([...seen]).toEqual(expect.arrayContaining(range(last, 1))));
+    await eventually(() => expect([...seen.keys()]).toEqual(expect.arrayContaining(range(last, 1))));
     gateway.child.kill('SIGTERM');
     expect((await gateway.done).code).toBe(0);
   });
 
   test('without a majority a send is IN_DOUBT, and a receive still times out', async (cluster) => {
-    const connection = await open(cluster.url('timeout=2000', [0]));
+    const connection = await eventually(() => open(cluster.url('timeout=2000', [0])));
     const consumer = await eventually(() => connection.consumerOf('q'));
     await eventually(() => connection.send('q', 'a'));
     await cluster.freeze([1, 2], async () => {

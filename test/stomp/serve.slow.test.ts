@@ -5,6 +5,7 @@ import { bridge } from '../../src/bridge/index.js';
 import { connect } from '../../src/index.js';
 import { bodiesIn, newPath, ok, spoolmq, start, wasClosedCleanly } from '../cli/run.js';
 import { eventually, expectNext, next, range } from '../support/messages.js';
+import { freePorts } from '../support/rabbitmq.js';
 import { rejectsWith, tempDirectory } from '../support/temp.js';
 import { connectForTest, startBroker } from './broker.js';
 import { makeCertificate } from './programs.js';
@@ -73,7 +74,8 @@ test('a broker that is killed under load has kept all that it gave a RECEIPT for
 
 test('a client outlives the death of its broker, and a second serve attaches to the first', async () => {
   const store = newPath();
-  const first = await startServe(store);
+  // The system could give a port of its own choosing to another process while this broker is down.
+  const first = await startServe(store, '--port', String(await freePorts(1)));
   const second = await startServe(store);
   const [direct, relayed] = await Promise.all(
     [first, second].map(({ port }) => connectForTest(`stomp://127.0.0.1:${port}?timeout=30000`)),

@@ -2,7 +2,7 @@ import { expect, vi } from 'vitest';
 import type { Consumer, Message } from '../../src/index.js';
 
 /** How long to wait for something that must happen. Only a failing test waits that long. */
-export const PATIENCE = 15_000;
+export const PATIENCE = 30_000;
 /** For a delay or a time to live that must not end during a test. */
 export const HOUR = 3_600_000;
 

@@ -7,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { halt } from './halt.js';
 
 const run = promisify(execFile);
 const PREFIX = join(tmpdir(), 'spoolmq-rabbitmq');
@@ -90,7 +91,7 @@ export class RabbitCluster {
 
   /** Stops nodes dead, with their sockets open, while `work` runs. */
   async freeze<T>(nodes: number[], work: () => Promise<T>): Promise<T> {
-    for (const node of nodes) this.#processes.get(node)!.kill('SIGSTOP');
+    await Promise.all(nodes.map((node) => halt(this.#processes.get(node)!)));
     return work().finally(() => nodes.forEach((node) => this.#processes.get(node)!.kill('SIGCONT')));
   }
 

@@ -1,8 +1,9 @@
 import type { Connection } from '../client/types.js';
 import { DONE } from '../model/deferred.js';
-import { hasCode, ignore } from '../model/errors.js';
+import { SpoolError, hasCode, ignore } from '../model/errors.js';
 import type { Stats } from '../model/stats.js';
-import { within } from './deadline.js';
+import { within } from '../platform/deadline.js';
+import { nodeClock } from '../platform/node-clock.js';
 
 const STATS_DEADLINE_MS = 8000;
 const HEALTH_DEADLINE_MS = 5000;
@@ -18,13 +19,20 @@ export class Monitor {
   }
 
   stats(): Promise<Stats> {
-    return within(STATS_DEADLINE_MS, this.#stats());
+    return inTime(STATS_DEADLINE_MS, this.#stats());
   }
 
   /** Rejects if the store has failed, is closed, or cannot be reached. */
   async checkHealth(): Promise<void> {
-    await within(HEALTH_DEADLINE_MS, this.#probe());
+    await inTime(HEALTH_DEADLINE_MS, this.#probe());
   }
+}
+
+function inTime<T>(limitMs: number, answer: Promise<T>): Promise<T> {
+  return within(nodeClock, limitMs, answer, () => {
+    const message = `The store has not answered in ${limitMs / 1000} s. Its disk may have stalled, or the way to it.`;
+    throw new SpoolError('TIMEOUT', message);
+  });
 }
 
 async function probe(connection: Connection): Promise<void> {

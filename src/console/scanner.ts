@@ -1,11 +1,14 @@
 import type { Connection, Message } from '../client/types.js';
 import type { Destination } from '../model/destination.js';
-import { SpoolError, hasCode } from '../model/errors.js';
+import { SpoolError } from '../model/errors.js';
 import type { Selection } from '../model/options.js';
-import { within } from './deadline.js';
+import { within } from '../platform/deadline.js';
+import { nodeClock } from '../platform/node-clock.js';
 
 const MAX_SCANS = 4;
 const SCAN_DEADLINE_MS = 10_000;
+
+type Ending = 'all' | 'visitor' | 'time';
 
 export interface Scope {
   readonly from: Destination;
@@ -22,7 +25,7 @@ export class Scanner {
   }
 
   /** Shows `visit` messages for as long as it answers true. Resolves with what ended the scan. */
-  async scan(scope: Scope, visit: (message: Message) => boolean): Promise<'all' | 'visitor' | 'time'> {
+  async scan(scope: Scope, visit: (message: Message) => boolean): Promise<Ending> {
     if (this.#running >= MAX_SCANS) {
       throw new SpoolError('BUSY', `${MAX_SCANS} searches are running already. Try again when one has ended.`);
     }
@@ -30,13 +33,10 @@ export class Scanner {
     // A search cannot be stopped between two matches, so one that is late keeps its place until it ends.
     this.#running++;
     const work = this.#browse(scope, (message) => !isLate && visit(message)).finally(() => this.#running--);
-    try {
-      return await within(SCAN_DEADLINE_MS, work);
-    } catch (error) {
-      if (!hasCode(error, 'TIMEOUT')) throw error;
+    return within<Ending>(nodeClock, SCAN_DEADLINE_MS, work, () => {
       isLate = true;
       return 'time';
-    }
+    });
   }
 
   async #browse({ from, selection }: Scope, visit: (message: Message) => boolean): Promise<'all' | 'visitor'> {

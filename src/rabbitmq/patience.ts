@@ -1,5 +1,6 @@
 import { SpoolError, hasCode } from '../model/errors.js';
 import { type Clock, sleep } from '../platform/clock.js';
+import { within } from '../platform/deadline.js';
 import { explain } from './failures.js';
 
 const FIRST_PAUSE_MS = 50;
@@ -8,15 +9,6 @@ const MAX_PAUSE_MS = 2000;
 /** Spread at random, so that the clients of a node that died do not all return at once. */
 export function pauseAfter(failures: number): number {
   return Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (1 - Math.random() / 2);
-}
-
-/** Settles as `work` does, or after `limitMs` as `late` does. */
-export function within<T>(clock: Clock, limitMs: number, work: Promise<T>, late: () => T): Promise<T> {
-  return new Promise<T>((resolve, reject) => {
-    const timer = clock.timer(limitMs, () => resolve(Promise.resolve().then(late)));
-    timer.keepAlive(true);
-    void work.then(resolve, reject).finally(() => timer.cancel());
-  });
 }
 
 /** Repeats `work` while it fails for want of a cluster, for up to `limitMs`. */

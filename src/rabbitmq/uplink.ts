@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { SpoolError, ignore } from '../model/errors.js';
 import type { Clock } from '../platform/clock.js';
+import { within } from '../platform/deadline.js';
 import { type Dialer, nameOf } from './dialer.js';
-import { within } from './patience.js';
 
 const GOODBYE_MS = 2000;
 

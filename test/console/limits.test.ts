@@ -7,7 +7,7 @@ import { rejectsWith } from '../support/temp.js';
 import { open, start } from './support.js';
 
 function fakeTimers() {
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
   onTestFinished(() => void vi.useRealTimers());
 }
 

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { pack, unpack } from '../model/codec.js';
 import { BodyKind, type Envelope } from '../model/envelope.js';
 
+const BYTES_TYPE = 'application/octet-stream';
 const JSON_TYPE = 'application/json';
 const PACKED_TYPE = 'application/vnd.msgpack';
 
@@ -14,7 +15,7 @@ export interface Content {
 export function encodeBody(envelope: Envelope): Content {
   const { bodyKind, payload } = envelope;
   if (typeof payload === 'string') return { content: Buffer.from(payload), contentType: 'text/plain; charset=utf-8' };
-  if (bodyKind === BodyKind.bytes) return { content: Buffer.from(payload), contentType: 'application/octet-stream' };
+  if (bodyKind === BodyKind.bytes) return { content: Buffer.from(payload), contentType: BYTES_TYPE };
   const data = envelope.decodeBody();
   if (isJson(data)) return { content: Buffer.from(JSON.stringify(data)), contentType: JSON_TYPE };
   return { content: Buffer.from(payload), contentType: PACKED_TYPE };
@@ -22,6 +23,7 @@ export function encodeBody(envelope: Envelope): Content {
 
 /** What is not as its type says, or has no type, is bytes. Those are a copy, which the application may change. */
 export function decodeBody(content: Buffer, contentType: string = ''): [BodyKind, string | Uint8Array] {
+  if (contentType === BYTES_TYPE) return [BodyKind.bytes, Buffer.from(content)];
   const type = contentType.split(';', 1)[0].trim().toLowerCase();
   try {
     if (type.startsWith('text/') && isUtf8(content)) return [BodyKind.text, content.toString()];

@@ -123,13 +123,13 @@ export class RabbitFeed implements Feed {
   }
 
   /** A closed feed keeps its channel for as long as a delivery needs it. Never rejects. */
-  async retire(): Promise<void> {
+  retire(): Promise<void> | undefined {
     const tap = this.#tap;
-    if (this.#isClosed && tap?.unsettled === 0) await this.#bounded(tap.inTurn(() => this.#shut(tap)));
+    return this.#isClosed && tap?.unsettled === 0 ? this.#bounded(tap.inTurn(() => this.#shut(tap))) : undefined;
   }
 
   get #isStreaming(): boolean {
-    return this.#tap !== undefined && this.#tap.window > 1;
+    return this.#tap?.isStreaming === true;
   }
 
   get #isEager(): boolean {

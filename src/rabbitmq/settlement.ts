@@ -1,4 +1,5 @@
 import { deadLetterQueue, isLastDelivery, rolledBackReason, toDeadLetter } from '../model/dead-letter.js';
+import { DONE } from '../model/deferred.js';
 import { SpoolError, ignore } from '../model/errors.js';
 import { type Policies, backOff } from '../model/policies.js';
 import type { Release } from '../model/provider.js';
@@ -6,7 +7,6 @@ import { type Clock, sleep } from '../platform/clock.js';
 import { within } from '../platform/deadline.js';
 import { delayed } from './delay.js';
 import type { RabbitDelivery } from './delivery.js';
-import type { RabbitFeed } from './feed.js';
 import type { Publication, Publisher } from './publisher.js';
 import { type Route, routeTo } from './route.js';
 import type { Tap } from './tap.js';
@@ -22,7 +22,9 @@ export class Settlement {
   readonly #policies: Policies;
   readonly #clock: Clock;
   readonly #timeoutMs: number;
-  readonly #outcomes: WeakMap<Promise<void>, Promise<void>> = new WeakMap();
+  /** The latest write of acks, and what its callers are told. */
+  #write: Promise<void> = DONE;
+  #outcome: Promise<void> = DONE;
 
   constructor(publisher: Publisher, policies: Policies, clock: Clock, timeoutMs: number) {
     this.#publisher = publisher;
@@ -42,10 +44,7 @@ export class Settlement {
 
   /** Acks that go to the broker together share a promise. */
   acknowledge(deliveries: readonly RabbitDelivery[]): Promise<void> {
-    const outcomes = new Set(
-      deliveries.map(({ arrival }) => this.#outcomeOf(arrival.tap.ack(arrival.message), arrival.feed)),
-    );
-    const outcome = outcomes.size === 1 ? [...outcomes][0] : Promise.all(outcomes).then(ignore);
+    const outcome = deliveries.length === 1 ? this.#ack(deliveries[0]) : this.#ackAll(deliveries);
     // The ack may have arrived, and then to withhold the message from the application would lose it.
     return deliveries[0].acksFirst ? outcome.catch(ignore) : outcome;
   }
@@ -64,23 +63,21 @@ export class Settlement {
     await Promise.all([...returns, ...moves]);
   }
 
-  #outcomeOf(write: Promise<void>, feed: RabbitFeed): Promise<void> {
-    const known = this.#outcomes.get(write);
-    if (known !== undefined) return known;
-    const late = (): never => {
-      throw new Error(`No answer came within ${this.#timeoutMs} ms.`);
-    };
-    const outcome = within(this.#clock, this.#timeoutMs, write, late).then(
-      () => feed.retire(),
-      (cause: unknown) => {
-        throw new SpoolError('IN_DOUBT', 'An ack to RabbitMQ was cut off. The message may be delivered again.', {
-          cause,
-        });
-      },
-    );
-    this.#outcomes.set(write, outcome);
-    return outcome;
+  async #ackAll(deliveries: readonly RabbitDelivery[]): Promise<void> {
+    await Promise.all(new Set(deliveries.map((delivery) => this.#ack(delivery))));
   }
+
+  #ack({ arrival: { feed, tap, message } }: RabbitDelivery): Promise<void> {
+    const write = tap.ack(message);
+    if (write === this.#write) return this.#outcome;
+    const answer = tap.awaitsBroker ? within(this.#clock, this.#timeoutMs, write, this.#late) : write;
+    this.#write = write;
+    return (this.#outcome = answer.then(() => feed.retire(), inDoubt));
+  }
+
+  readonly #late = (): never => {
+    throw new Error(`No answer came within ${this.#timeoutMs} ms.`);
+  };
 
   /** What takes the delivery's place: a dead letter, or a copy that comes after the back-off. */
   #copyOf(delivery: RabbitDelivery, { outcome, delay, reason }: Release): Publication | undefined {
@@ -127,4 +124,8 @@ export class Settlement {
     }
     await this.acknowledge([delivery]).catch(ignore);
   }
+}
+
+function inDoubt(cause: unknown): never {
+  throw new SpoolError('IN_DOUBT', 'An ack to RabbitMQ was cut off. The message may be delivered again.', { cause });
 }

@@ -18,6 +18,8 @@ interface Consumer {
  */
 export class Tap {
   isOpen: boolean = true;
+  /** Whether the promise of the latest ack waits for an answer, which may never come. */
+  awaitsBroker: boolean = false;
   readonly #channel: Channel;
   readonly #queue: string;
   readonly #onMessage: (message: Message) => void;
@@ -25,6 +27,7 @@ export class Tap {
   readonly #unsettled: Map<Message, Consumer | undefined> = new Map();
   #consumer: Consumer | undefined = undefined;
   #turn: Promise<unknown> = DONE;
+  #turnsWaiting: number = 0;
   #acks: Set<Message> = new Set();
   #acked: Promise<void> = DONE;
   /** The ack frames since the last call that waited for the queue to replicate. */
@@ -60,6 +63,11 @@ export class Tap {
     return this.#consumer?.window ?? 0;
   }
 
+  /** Whether the broker sends ahead of what is asked for. */
+  get isStreaming(): boolean {
+    return this.window > 1;
+  }
+
   /** False once it is settled or its ack is on the way, and once the channel has closed. */
   holds(message: Message): boolean {
     return this.#unsettled.has(message) && !this.#acks.has(message);
@@ -67,18 +75,17 @@ export class Tap {
 
   inTurn<T>(work: () => Promise<T>): Promise<T> {
     const result = this.#turn.then(work);
-    this.#turn = result.catch(ignore);
+    const end = (): unknown => this.#turnsWaiting--;
+    this.#turnsWaiting++;
+    this.#turn = result.then(end, end);
     return result;
   }
 
   /** Resolves once the broker has read it or, while messages stream in, once it is sent. Those of one turn share a promise. */
   ack(message: Message): Promise<void> {
     if (this.#acks.size === 0) {
-      this.#acked = this.inTurn(() => {
-        const messages = [...this.#acks];
-        this.#acks = new Set();
-        return this.settle(messages, 'ack');
-      });
+      this.awaitsBroker = !this.isStreaming || this.#turnsWaiting > 0;
+      this.#acked = this.awaitsBroker ? this.inTurn(this.#flushAcks) : DONE.then(this.#writeAcks);
     }
     this.#acks.add(message);
     return this.#acked;
@@ -135,31 +142,45 @@ export class Tap {
     return messageCount;
   }
 
-  /** The run at the start of what is unsettled takes one frame, and one entry of the queue's replicated log. */
-  async settle(messages: readonly Message[], how: 'ack' | 'nack'): Promise<void> {
-    // To settle a message twice would close the channel.
-    const rest = new Set(messages.filter((message) => this.#unsettled.has(message)));
-    let endOfRun: Message | undefined;
-    for (const message of this.#unsettled.keys()) {
-      if (!rest.delete(message)) break;
-      endOfRun = message;
-    }
-    for (const message of messages) this.#forget(message);
-    if (how === 'ack') this.#recentAcks += rest.size + 1;
-    if (endOfRun !== undefined) this.#channel[how](endOfRun, true);
-    for (const message of rest) this.#channel[how](message, false);
-    // With a round trip for each ack, one handler at a time managed a tenth of amqplib's rate.
-    await (how === 'ack' && this.window > 1 ? this.#written() : this.#roundTrip());
+  /** Resolves once the broker has read it. */
+  async settle(messages: Iterable<Message>, how: 'ack' | 'nack'): Promise<void> {
+    this.#send(new Set(messages), how);
+    await this.#roundTrip();
   }
 
   async deleteQueue(): Promise<void> {
     await this.#channel.deleteQueue(this.#queue);
   }
 
+  #takeAcks(): Set<Message> {
+    const messages = this.#acks;
+    this.#acks = new Set();
+    return messages;
+  }
+
+  /** With a round trip for each ack, one handler at a time managed a tenth of amqplib's rate. */
+  readonly #flushAcks = (): Promise<void> =>
+    this.isStreaming ? this.#writeAcks() : this.settle(this.#takeAcks(), 'ack');
+
   /** amqplib writes to the socket in an immediate, which it schedules on the next tick. */
-  async #written(): Promise<void> {
-    await new Promise((resolve) => process.nextTick(() => setImmediate(resolve)));
-    if (!this.isOpen) throw new Error('The channel has closed.');
+  readonly #writeAcks = (): Promise<void> => {
+    this.#send(this.#takeAcks(), 'ack');
+    return new Promise((resolve, reject) => {
+      process.nextTick(setImmediate, () => (this.isOpen ? resolve() : reject(new Error('The channel has closed.'))));
+    });
+  };
+
+  /** The run at the start of what is unsettled takes one frame, and one entry of the queue's replicated log. */
+  #send(messages: Set<Message>, how: 'ack' | 'nack'): void {
+    let endOfRun: Message | undefined;
+    for (const message of this.#unsettled.keys()) {
+      if (!messages.delete(message)) break;
+      this.#forget((endOfRun = message));
+    }
+    if (how === 'ack') this.#recentAcks += messages.size + 1;
+    if (endOfRun !== undefined) this.#channel[how](endOfRun, true);
+    // To settle a message twice would close the channel.
+    for (const message of messages) if (this.#forget(message)) this.#channel[how](message, false);
   }
 
   /** An ack has no answer. This is the cheapest call that has one, and it affects only a later consumer. */
@@ -174,9 +195,10 @@ export class Tap {
     this.#onMessage(message);
   }
 
-  #forget(message: Message): void {
+  /** False if it was settled already. */
+  #forget(message: Message): boolean {
     const consumer = this.#unsettled.get(message);
     if (consumer !== undefined) consumer.unsettled--;
-    this.#unsettled.delete(message);
+    return this.#unsettled.delete(message);
   }
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
+import { bridge } from '../../src/bridge/index.js';
 import { connect, topic, type ConnectOptions } from '../../src/index.js';
 import { Deferred } from '../../src/model/deferred.js';
 import { serve } from '../../src/stomp/server/index.js';
@@ -130,6 +131,18 @@ test('a broker that falls silent is noticed by its heart-beats', async () => {
   proxy.isDroppingAnswers = true;
   const [warning] = await once(remote, 'warning');
   expect(warning).toMatchObject({ code: 'DISCONNECTED', message: expect.stringContaining('heart-beats') });
+});
+
+test('a bridge that loses its source while it waits for its target counts no delivery', async () => {
+  const { local, remote, cut, browse } = await start('', { policy: { maxDeliveries: 1 } });
+  const target = await connectForTest(':memory:', { policy: { maxMessages: 1 } });
+  await Promise.all([local.send('q', 'a'), target.send('q', 'blocker')]);
+  await bridge({ connection: remote, from: 'q' }, { connection: target });
+  await eventually(() => expect(remote.warnings).toMatchObject([{ code: 'QUEUE_FULL' }]));
+  await cut();
+  // It is answered on the next connection, which the broker admits once it is done with the last.
+  await remote.admin.stats();
+  expect([await browse(), await browse('DLQ.q')]).toMatchObject([[{ body: 'a', deliveryCount: 1 }], []]);
 });
 
 test('a message that costs each consumer its connection is dead-lettered in the end', async () => {

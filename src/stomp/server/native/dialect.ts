@@ -12,6 +12,9 @@ import { Tokens } from './tokens.js';
 /** These may have large answers, so only a few of them run at a time. */
 const LARGE: ReadonlySet<string> = new Set<Call>(['poll', 'browse', 'page', 'stats', 'listPrepared']);
 
+/** For what no handler has had, such as the batch of a bridge. It is still flagged, as an ack may have been cut off. */
+const UNCOUNTED: Release = { outcome: 'refused' };
+
 /** Serves spoolmq's own client, whose every SEND is one call of a provider. */
 export class NativeDialect implements Dialect {
   /** A message that kills each process that takes it must come to its dead-letter queue in the end. */
@@ -41,8 +44,13 @@ export class NativeDialect implements Dialect {
   resume(): void {}
 
   async close(release: Release): Promise<void> {
-    const held = this.#tokens.takeAll();
-    await Promise.all([held.length > 0 && this.#client.provider.release(held, release), this.#readers.close()]);
+    const { provider } = this.#client;
+    const { ackFirst, others } = this.#tokens.takeAll();
+    await Promise.all([
+      others.length > 0 && provider.release(others, release),
+      ackFirst.length > 0 && provider.release(ackFirst, UNCOUNTED),
+      this.#readers.close(),
+    ]);
   }
 
   async #answer(call: string, receipt: string, body: Buffer): Promise<void> {

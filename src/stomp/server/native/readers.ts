@@ -68,7 +68,7 @@ export class Readers {
         }
         let taken = 0;
         for (; taken < more.length && bytes < ANSWER_BYTES; taken++) {
-          found.push(toWireDelivery(more[taken], tokens.add(more[taken]), provider.idPrefix));
+          found.push(toWireDelivery(more[taken], tokens.add(more[taken], mode), provider.idPrefix));
           bytes += weightOf(more[taken]);
         }
         if (taken < more.length) await provider.release(more.slice(taken), { outcome: 'unseen' }).catch(ignore);

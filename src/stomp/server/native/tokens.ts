@@ -1,15 +1,17 @@
 import { invalid } from '../../../model/checks.js';
 import { SpoolError } from '../../../model/errors.js';
-import type { Delivery } from '../../../model/provider.js';
+import type { Delivery, PollMode } from '../../../model/provider.js';
 import { weightOf } from '../access.js';
 
 /** The deliveries that a client holds, by the numbers that it knows them by. */
 export class Tokens {
   bytes: number = 0;
   readonly #held: Map<number, Delivery> = new Map();
+  readonly #ackFirst: WeakSet<Delivery> = new WeakSet();
   #last: number = 0;
 
-  add(delivery: Delivery): number {
+  add(delivery: Delivery, mode: PollMode): number {
+    if (mode === 'ack-first') this.#ackFirst.add(delivery);
     this.#put(++this.#last, delivery);
     return this.#last;
   }
@@ -32,8 +34,13 @@ export class Tokens {
     return { deliveries, undo };
   }
 
-  takeAll(): Delivery[] {
-    return this.take([...this.#held.keys()]).deliveries;
+  /** `ackFirst` were to be acknowledged before any application saw them. */
+  takeAll(): { ackFirst: Delivery[]; others: Delivery[] } {
+    const { deliveries } = this.take([...this.#held.keys()]);
+    return {
+      ackFirst: deliveries.filter((delivery) => this.#ackFirst.has(delivery)),
+      others: deliveries.filter((delivery) => !this.#ackFirst.has(delivery)),
+    };
   }
 
   #put(token: number, delivery: Delivery): void {

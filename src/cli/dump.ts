@@ -1,8 +1,8 @@
-import { resolve } from 'node:path';
 import { inspect } from 'node:util';
 import type { Command } from 'commander';
 import type { Content, Entry } from '../store/salvage/dump.js';
 import type { Inventory, Source } from '../store/salvage/inventory.js';
+import { directoryOf } from './directory.js';
 import { Exit } from './exit.js';
 import { plural, printable } from './format.js';
 import { note, writeLines } from './output.js';
@@ -29,7 +29,7 @@ async function dump(directory: string, { full }: { full?: boolean }): Promise<vo
   const { nodePlatform } = await import('../platform/node-platform.js');
   const { Examination } = await import('../store/salvage/examine.js');
   const { dumpJournal } = await import('../store/salvage/dump.js');
-  const examination = await Examination.begin(nodePlatform, resolve(directory));
+  const examination = await Examination.begin(nodePlatform, directoryOf(directory));
   const show = (value: unknown): string => {
     // Node cuts a Buffer short whatever it is told.
     if (full && Buffer.isBuffer(value)) return `<Buffer ${value.toString('hex')}>`;

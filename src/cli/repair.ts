@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { RepairReport } from '../store/salvage/repair.js';
+import { directoryOf } from './directory.js';
 import { plural, printable } from './format.js';
 import { writeLines } from './output.js';
 import { withProgress } from './progress.js';
@@ -34,7 +35,7 @@ async function repair(directory: string, flags: Flags): Promise<void> {
   const { repairStore } = await import('../store/salvage/repair.js');
   const signal = trapSignals();
   const report = await withProgress('Repairing', 'bytes', (onProgress) =>
-    repairStore(nodePlatform, resolve(directory), resolve(out), { onProgress, signal, partial }),
+    repairStore(nodePlatform, directoryOf(directory), resolve(out), { onProgress, signal, partial }),
   );
   await writeLines(json ? [JSON.stringify(report)] : [...describeRepair(report, flags)].map(printable));
 }

@@ -1,8 +1,8 @@
-import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { Report } from '../store/salvage/examine.js';
 import type { Finding } from '../store/salvage/findings.js';
 import type { Holder } from '../store/salvage/reckoning.js';
+import { directoryOf } from './directory.js';
 import { Exit } from './exit.js';
 import { formatBytes, plural, printable } from './format.js';
 import { writeLines } from './output.js';
@@ -25,7 +25,7 @@ async function verify(directory: string, { json }: { json?: boolean }): Promise<
   const { nodePlatform } = await import('../platform/node-platform.js');
   const { verifyStore } = await import('../store/salvage/verify.js');
   const report = await withProgress('Verifying', 'bytes', (onProgress) =>
-    verifyStore(nodePlatform, resolve(directory), { onProgress }),
+    verifyStore(nodePlatform, directoryOf(directory), { onProgress }),
   );
   if (report.damage.length > 0) process.exitCode = Exit.failure;
   await writeLines(json ? [JSON.stringify(report)] : [...describeReport(report), conclude(report)].map(printable));

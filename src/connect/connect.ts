@@ -55,7 +55,8 @@ async function openProvider(platform: Platform, location: Location, options: Con
     if (/^stomp(\+ssl)?:$/.test(location.url.protocol)) {
       return (await import('../stomp/client/open.js')).openStomp(location.url, options);
     }
-    throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. Name a directory.`);
+    const remedy = 'Name a directory, or a broker with stomp://, stomp+ssl://, amqp:// or amqps://.';
+    throw new SpoolError('UNSUPPORTED', `There is no provider for ${location.url.protocol}// URLs. ${remedy}`);
   }
   if (options.share) return (await import('./shared.js')).openShared(platform, location.directory, options);
   return openEmbedded(platform, location.directory, options);

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { frameWith, framesOf } from '../store/salvage/layout.js';
 import { readFiles, writeFiles } from '../store/salvage/real-files.js';
@@ -45,6 +46,14 @@ test('a file that can be rebuilt still fails it, until the store has been opened
     expect(await spoolmq(['verify', store])).toMatchObject({ code: 1, stderr: expect.stringContaining('LOCKED') });
   });
   await ok(['verify', store]);
+});
+
+test.each(['verify', 'dump', 'repair'])("%s takes a file: URL, and does not repeat a broker's", async (command) => {
+  const run = (store: string) => spoolmq([command, store, ...(command === 'repair' ? ['--out', newPath()] : [])]);
+  expect((await run(pathToFileURL(writeFiles(newPath(), files)).href)).code).toBe(0);
+  const { code, stderr } = await run('stomp://app:hunter2@broker.test');
+  expect([code, stderr]).toEqual([2, expect.stringContaining('Name its directory')]);
+  expect(stderr).not.toContain('hunter2');
 });
 
 test('it creates no store', async () => {

@@ -1,6 +1,6 @@
 import type { Connection } from '../../client/types.js';
 import type { Destination } from '../../model/destination.js';
-import { type ErrorCode, SpoolError, describeThrown } from '../../model/errors.js';
+import { type ErrorCode, SpoolError, describeThrown, hasCode } from '../../model/errors.js';
 import type { BatchEntry } from '../../model/options.js';
 import { plural } from '../format.js';
 
@@ -61,7 +61,7 @@ export class BatchSender {
         const doubt = `Those from this line to line ${last} may or may not be stored.`;
         throw explain(error, `line ${lines[0]}`, `${this.tally()} before it. ${doubt}`);
       }
-      if (entries.length === 1) throw this.stoppedAt(last, error);
+      if (entries.length === 1) throw this.stoppedAt(last, withoutIndex(error as SpoolError));
       // Halving finds the line at fault, and sends those before it on the way.
       const half = entries.length >> 1;
       await this.#send(entries.slice(0, half), lines.slice(0, half));
@@ -75,6 +75,11 @@ export class BatchSender {
       CHECKS.includes(error.code) || (LIMITS.includes(error.code) && this.#connection.capabilities.atomicTransactions)
     );
   }
+}
+
+/** The library names a refused entry by its place in the batch, which means nothing beside a line's number. */
+function withoutIndex(error: SpoolError): SpoolError {
+  return hasCode(error.cause, error.code) ? error.cause : error;
 }
 
 function explain(error: unknown, where: string, outcome: string): SpoolError {

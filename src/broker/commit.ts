@@ -52,9 +52,8 @@ function measurePlain({ routes }: Broker, sends: readonly Envelope[]): number {
   let bytes = 0;
   for (let i = 0; i < sends.length; i++) {
     const envelope = sends[i];
-    const { destination } = envelope;
     if (!envelope.persistent || envelope.dedupId !== undefined || envelope.headers.b !== undefined) return 0;
-    if (destination.kind !== 'queue' || routes.to(destination).cap !== Infinity) return 0;
+    if (routes.to(envelope.destination).plainLog === undefined) return 0;
     bytes += envelope.bytes + MESSAGE_OVERHEAD_BYTES;
   }
   return bytes;

@@ -40,6 +40,8 @@ export class Cursor implements GroupWaiter {
   readonly #lane: Lane;
   /** Every message below this was unavailable when passed, or is accounted for by `#behind` and `#skips`. */
   #next: number = 0;
+  /** From `#next` up to here, every message is of this priority, and wanted whenever it is available. */
+  #plainEnd: number = 0;
   #behind: TinyQueue<Behind> = new TinyQueue([], byOffset);
   readonly #skips: Map<number, Skip> = new Map();
 
@@ -51,6 +53,15 @@ export class Cursor implements GroupWaiter {
 
   /** Finds the first available message, and leaves it there. */
   peek(search: Search): boolean {
+    const next = this.#next;
+    if (next >= this.#plainEnd || this.#behind.length > 0 || !this.dispatcher.isAvailable(next))
+      return this.#seek(search);
+    this.offset = next;
+    this.group = 0;
+    return true;
+  }
+
+  #seek(search: Search): boolean {
     for (let steps = 1; !search.isCutShort; steps++) {
       const behind = this.#behind.length > 0 ? this.#behind.pop() : undefined;
       if (behind !== undefined) {
@@ -79,6 +90,7 @@ export class Cursor implements GroupWaiter {
     if (this.#behind.length <= MAX_BEHIND) return;
     this.#next = (this.#behind.peek() as Behind).offset;
     for (const { from } of this.#skips.values()) this.#next = Math.min(this.#next, from);
+    this.#plainEnd = 0;
     this.#behind = new TinyQueue([], byOffset);
     this.#skips.clear();
   }
@@ -101,6 +113,10 @@ export class Cursor implements GroupWaiter {
     const block = reader.blockOf(backlog.log, first);
     if ((block.priorities & (1 << this.priority)) !== 0) {
       const entries = reader.entries(block);
+      if (block.priorities === 1 << this.priority && entries.isPlain && this.#lane.acceptsAll) {
+        this.#next = first;
+        this.#plainEnd = block.last + 1;
+      }
       for (let i = block.indexOf(entries, first), steps = 0; i < block.count; i++) {
         if (entries.priority(i) !== this.priority) continue;
         const offset = (this.#next = block.offsetAt(entries, i));

@@ -20,6 +20,9 @@ const MESSAGE_COST_BYTES = 1024;
 /** Past this many, the group that was pinned first may move to another consumer. */
 const MAX_PINNED_GROUPS = 4096;
 
+/** Undefined until the first: a push onto an empty array makes room for 17, and most polls are for one. */
+type Taken = LocalDelivery[] | undefined;
+
 export interface FeedSetup {
   readonly filter: Filter | undefined;
   /** Equal for filters that are the same. */
@@ -36,6 +39,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   readonly #source: Source;
   readonly #setup: FeedSetup;
   readonly #picker: Picker;
+  readonly #search: Search;
   readonly #pinned: Set<number> | undefined;
   /** What the poll under way must wait for before it hands over. */
   #writes: Promise<void>[] = [];
@@ -48,6 +52,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
     this.#broker = source.broker;
     this.#source = source;
     this.#setup = setup;
+    this.#search = new Search(this, source.broker.store.clock);
     this.#picker = source.join(setup.filterKey, setup.filter);
   }
 
@@ -59,7 +64,9 @@ export class LocalFeed implements Feed, Taker, Sleeper {
       return [];
     }
     const { barrier } = this.#source;
-    return barrier === undefined ? this.#collect([], max, mode) : this.#resumeAfter(barrier, [], max, mode);
+    return barrier === undefined
+      ? this.#collect(undefined, max, mode)
+      : this.#resumeAfter(barrier, undefined, max, mode);
   }
 
   close(): Promise<void> {
@@ -71,7 +78,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
   }
 
   /** Goes on with a poll after others have had a turn. */
-  async #resumeAfter(pause: Promise<void>, taken: LocalDelivery[], max: number, mode: PollMode): Promise<Delivery[]> {
+  async #resumeAfter(pause: Promise<void>, taken: Taken, max: number, mode: PollMode): Promise<Delivery[]> {
     const source = this.#source;
     const { store, isolation } = this.#broker;
     for (;;) {
@@ -80,7 +87,7 @@ export class LocalFeed implements Feed, Taker, Sleeper {
       const { barrier } = source;
       if (!isolation.allows(source, mode)) {
         source.sleep(this);
-        return this.#handOver(taken);
+        return this.#handOver(taken ?? []);
       }
       // Non-persistent sends that came after the poll began need not be seen, and must not starve it.
       if (source.barrier === undefined || (source.barrier === barrier && !source.isPurging)) {
@@ -90,66 +97,69 @@ export class LocalFeed implements Feed, Taker, Sleeper {
     }
   }
 
-  #collect(taken: LocalDelivery[], max: number, mode: PollMode): Delivery[] | Promise<Delivery[]> {
+  #collect(taken: Taken, max: number, mode: PollMode): Delivery[] | Promise<Delivery[]> {
     const source = this.#source;
     const { clock } = this.#broker.store;
-    const search = new Search(this, clock);
+    const search = this.#search.restart();
     try {
       if (source.agenda.next < Infinity) source.agenda.catchUp(search);
       if (this.contested.size > 0) source.groups.reclaim(this);
-      for (let bytes = 0; taken.length < max;) {
+      for (let bytes = 0; (taken?.length ?? 0) < max;) {
         const cursor = search.isCutShort ? undefined : this.#picker.peek(search);
         if (search.isCutShort) return this.#resumeAfter(yieldTurn(clock), taken, max, mode);
-        const size = cursor === undefined ? undefined : this.#take(cursor, taken, mode);
-        if (size === undefined) {
+        const delivery = cursor === undefined ? undefined : this.#take(cursor, mode);
+        if (delivery !== undefined && taken !== undefined) taken.push(delivery);
+        else if (delivery !== undefined) taken = [delivery];
+        if (cursor === undefined || search.isAtEnd) {
           source.sleep(this);
           break;
         }
-        if ((bytes += size + MESSAGE_COST_BYTES) < BYTES_PER_CHECK) continue;
+        bytes += delivery === undefined ? BYTES_PER_CHECK : delivery.envelope.payload.length + MESSAGE_COST_BYTES;
+        if (bytes < BYTES_PER_CHECK) continue;
         bytes = 0;
         search.checkTime();
       }
     } catch (thrown) {
       const error = this.#broker.explain(thrown);
       // What was taken before the trouble is good, and the next poll meets the trouble again.
-      if (taken.length === 0 || this.#broker.store.failure !== undefined) return Promise.reject(error);
+      if (taken === undefined || this.#broker.store.failure !== undefined) return Promise.reject(error);
       void DONE.then(this.wake);
     }
-    return this.#handOver(taken);
+    return this.#handOver(taken ?? []);
   }
 
-  /** Returns the size of the message that it read, or undefined if the poll must end here. */
-  #take(cursor: Cursor, taken: LocalDelivery[], mode: PollMode): number | undefined {
+  /** Undefined if the message that the cursor stands on cannot go out. */
+  #take(cursor: Cursor, mode: PollMode): LocalDelivery | undefined {
     const { dispatcher, offset, group } = cursor;
     const delivery = new LocalDelivery(dispatcher, dispatcher.reader.read(dispatcher.backlog.log, offset));
-    const size = delivery.envelope.payload.length;
-    let phase: Phase | undefined = Phase.idle;
-    if (delivery.redelivered) {
-      const past = dispatcher.backlog.marks.get(offset)?.phase ?? Phase.idle;
-      const deliveries = delivery.deliveryCount - 1;
-      if (past === Phase.blamed && isExhausted(dispatcher, delivery.envelope, deliveries)) {
-        void deadLetter(
-          dispatcher,
-          delivery.envelope,
-          deliveries,
-          'The process died while it handled this message alone',
-        );
-        return size;
-      }
-      if (mode !== 'ack-first' && past >= Phase.isolated) phase = this.#broker.isolation.admit(delivery, mode);
-      else if (mode !== 'ack-first' && dispatcher.backlog.suspects.has(offset)) phase = Phase.watched;
-      if (phase === undefined) return undefined;
-      if (phase !== Phase.idle) delivery.priorMark = { deliveries, phase: past, due: 0, group: 0 };
-    }
+    const phase = delivery.redelivered ? this.#phaseOfRedelivery(delivery, mode) : Phase.idle;
+    if (phase === undefined) return undefined;
     cursor.pass();
     dispatcher.take(offset, group, this);
     if (group !== 0 && this.#pinned?.has(group) === false) this.#pin(this.#pinned, group);
-    taken.push(delivery);
     if (mode !== 'ack-first') this.#waitFor(dispatcher.lease.cover(offset));
-    if (phase === Phase.idle) return size;
+    if (phase === Phase.idle) return delivery;
     const mark = { deliveries: delivery.deliveryCount, phase, due: 0, group: 0 };
     this.#waitFor(dispatcher.mark([[offset, mark]], Durability.policy));
-    return phase === Phase.alone ? undefined : size;
+    this.#search.isAtEnd = phase === Phase.alone;
+    return delivery;
+  }
+
+  /** Undefined if it is dead-lettered instead, or must wait to run alone. */
+  #phaseOfRedelivery(delivery: LocalDelivery, mode: PollMode): Phase | undefined {
+    const { dispatcher, envelope } = delivery;
+    const { marks, suspects } = dispatcher.backlog;
+    const past = marks.get(envelope.offset)?.phase ?? Phase.idle;
+    const deliveries = delivery.deliveryCount - 1;
+    if (past === Phase.blamed && isExhausted(dispatcher, envelope, deliveries)) {
+      void deadLetter(dispatcher, envelope, deliveries, 'The process died while it handled this message alone');
+      return undefined;
+    }
+    if (mode === 'ack-first' || (past < Phase.isolated && !suspects.has(envelope.offset))) return Phase.idle;
+    const phase = past >= Phase.isolated ? this.#broker.isolation.admit(delivery, mode) : Phase.watched;
+    this.#search.isAtEnd = phase === undefined;
+    delivery.priorMark = { deliveries, phase: past, due: 0, group: 0 };
+    return phase;
   }
 
   #pin(pinned: Set<number>, group: number): void {

@@ -38,6 +38,10 @@ export class Lane implements Picker {
     return undefined;
   }
 
+  get acceptsAll(): boolean {
+    return this.#filter === undefined;
+  }
+
   accepts(offset: number): boolean {
     if (this.#filter === undefined) return true;
     const { reader, backlog } = this.dispatcher;

@@ -1,20 +1,21 @@
 import { resolve } from 'node:path';
 import { DONE } from '../model/deferred.js';
 import { type Destination, formatDestination } from '../model/destination.js';
-import type { Envelope } from '../model/envelope.js';
+import { type BodyKind, Envelope } from '../model/envelope.js';
 import { SpoolError, ignore, show } from '../model/errors.js';
 import { ID_PREFIX_BYTES, IdPrefix } from '../model/ids.js';
 import type { FsyncPolicy, Selection } from '../model/options.js';
 import type { Settings } from '../model/policy.js';
-import type {
-  Capabilities,
-  Delivery,
-  Feed,
-  FeedOptions,
-  Identity,
-  Provider,
-  Release,
-  Watcher,
+import {
+  type Capabilities,
+  type Delivery,
+  type Feed,
+  type FeedOptions,
+  type Identity,
+  MESSAGE_OVERHEAD_BYTES,
+  type Provider,
+  type Release,
+  type Watcher,
 } from '../model/provider.js';
 import type { Stats } from '../model/stats.js';
 import { Pattern } from '../model/wildcard.js';
@@ -98,6 +99,26 @@ export class LocalProvider implements Provider, Party {
   commit(sends: readonly Envelope[], acks: readonly Delivery[], lazy: boolean = false): Promise<void> {
     try {
       return commit(this.#broker, sends, acks as readonly LocalDelivery[], this.clientId, lazy);
+    } catch (error) {
+      return failedCommit(this.#broker, error);
+    }
+  }
+
+  commitPlain(
+    to: Destination,
+    serial: number,
+    kind: BodyKind,
+    payload: string | Uint8Array,
+    bytes: number,
+  ): Promise<void> {
+    const { routes, store } = this.#broker;
+    try {
+      const log = routes.to(to).plainLog;
+      if (log === undefined) {
+        return this.commit([new Envelope(to, this.idPrefix, serial, store.clock.now(), kind, payload)], []);
+      }
+      store.space.admit(bytes + MESSAGE_OVERHEAD_BYTES, 'send');
+      return store.writer.sendPlain(log, this.idPrefix, serial, kind, payload, bytes);
     } catch (error) {
       return failedCommit(this.#broker, error);
     }

@@ -2,9 +2,9 @@ import { type Destination, formatDestination } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
 import { SpoolError } from '../model/errors.js';
 import type { Policy } from '../model/policy.js';
+import { encodeAudience } from '../store/audience.js';
 import { RETAINER } from '../store/backlog.js';
 import type { Log } from '../store/log.js';
-import { encodeAudience } from '../store/message-record.js';
 import type { SubscriptionSpec } from '../store/records.js';
 import { MAX_DESTINATIONS } from '../store/store.js';
 import type { Audience } from '../store/writer.js';
@@ -19,6 +19,8 @@ export class Route {
   readonly cap: number;
   /** A topic gets its log with the first message that someone wants. */
   log: Log | undefined;
+  /** The log, if it is that of a queue without a cap. A send to it needs no more than its record. */
+  readonly plainLog: Log | undefined;
   /** Where the log will end once all that was accepted for it is confirmed. Kept only where there is a cap. */
   acceptedEnd: number = 0;
   readonly subscribers: readonly Subscription[];
@@ -32,6 +34,7 @@ export class Route {
     this.policy = policy;
     this.cap = refuses ? (policy.maxMessages ?? Infinity) : Infinity;
     this.log = log;
+    this.plainLog = destination.kind === 'queue' && this.cap === Infinity ? log : undefined;
     this.subscribers = subscribers;
     this.#isFiltered = subscribers.some(({ filter }) => filter !== undefined);
   }

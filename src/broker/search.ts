@@ -2,11 +2,13 @@ import type { Clock } from '../platform/clock.js';
 import { Slice } from '../platform/slice.js';
 import type { Taker } from './groups.js';
 
-/** One attempt to find messages. Most never need the time, so it is read on first use. */
+/** A taker's attempt to find messages. Most never need the time, so it is read on first use. */
 export class Search {
   readonly taker: Taker;
   /** Set when the search must give the event loop a turn, and then be repeated. */
   isCutShort: boolean = false;
+  /** Set when the poll must make do with what it has. */
+  isAtEnd: boolean = false;
   readonly #clock: Clock;
   #now: number | undefined = undefined;
   #slice: Slice | undefined = undefined;
@@ -14,6 +16,13 @@ export class Search {
   constructor(taker: Taker, clock: Clock) {
     this.taker = taker;
     this.#clock = clock;
+  }
+
+  /** Begins the next attempt. */
+  restart(): this {
+    this.isCutShort = this.isAtEnd = false;
+    this.#now = this.#slice = undefined;
+    return this;
   }
 
   get now(): number {

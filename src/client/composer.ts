@@ -6,7 +6,7 @@ import { SpoolError, describeThrown, show } from '../model/errors.js';
 import type { IdPrefix } from '../model/ids.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
 import { copyProperties } from '../model/properties.js';
-import { MAX_TRANSACTION_BYTES, MESSAGE_OVERHEAD_BYTES } from '../model/provider.js';
+import { MAX_TRANSACTION_BYTES, MESSAGE_OVERHEAD_BYTES, type Provider } from '../model/provider.js';
 import type { Clock } from '../platform/clock.js';
 import { MAX_KEY_BYTES } from './arguments.js';
 
@@ -34,6 +34,20 @@ export class Composer {
   one(to: Target, body: unknown, options: SendOptions | undefined, isKept: boolean): Envelope {
     if (options !== undefined) checkOptions('the send options', options, SEND_OPTIONS);
     return this.#compose(toDestination(to), body, options, this.#clock.now(), isKept);
+  }
+
+  /** As `one` and a commit, for a message that has no options. `lastSerial` then gives its id. */
+  commitPlain(provider: Required<Pick<Provider, 'commitPlain'>>, to: Target, body: unknown): Promise<void> {
+    const destination = toDestination(to);
+    const kind = kindOf(body);
+    const payload = this.#payloadOf(body, kind);
+    const bytes = typeof payload === 'string' ? Buffer.byteLength(payload) : payload.length;
+    if (bytes > this.maxBytes) throw tooLarge(`A message of ${bytes} bytes`, this.maxBytes);
+    return provider.commitPlain(destination, ++this.#serial, kind, payload, bytes);
+  }
+
+  get lastSerial(): number {
+    return this.#serial;
   }
 
   many(to: Target, entries: Iterable<BatchEntry>, isKept: boolean): Envelope[] {
@@ -73,22 +87,18 @@ export class Composer {
   }
 
   #compose(to: Destination, body: unknown, options: SendOptions | undefined, now: number, copies: boolean): Envelope {
-    let kind: BodyKind = BodyKind.text;
-    let payload: string | Uint8Array;
-    if (typeof body === 'string' && body.isWellFormed()) {
-      payload = body;
-    } else if (body instanceof Uint8Array || isBytes(body)) {
-      kind = BodyKind.bytes;
-      payload = ArrayBuffer.isView(body) ? body : new Uint8Array(body);
-      if (copies && payload.length <= this.maxBytes) payload = Buffer.from(payload);
-    } else {
-      kind = BodyKind.data;
-      payload = this.#pack(body);
-    }
+    const kind = kindOf(body);
+    let payload = this.#payloadOf(body, kind);
+    if (copies && kind === BodyKind.bytes && payload.length <= this.maxBytes) payload = Buffer.from(payload);
     const envelope = new Envelope(to, this.#prefix, ++this.#serial, now, kind, payload);
     if (options !== undefined) applyOptions(envelope, options);
     if (envelope.bytes > this.maxBytes) throw tooLarge(`A message of ${envelope.bytes} bytes`, this.maxBytes);
     return envelope;
+  }
+
+  #payloadOf(body: unknown, kind: BodyKind): string | Uint8Array {
+    if (kind === BodyKind.data) return this.#pack(body);
+    return kind === BodyKind.text || body instanceof Uint8Array ? (body as string | Uint8Array) : viewOf(body);
   }
 
   #pack(body: unknown): Buffer {
@@ -99,6 +109,16 @@ export class Composer {
       throw new SpoolError('INVALID_MESSAGE', `The body could not be read: ${describeThrown(cause)}`, { cause });
     }
   }
+}
+
+function kindOf(body: unknown): BodyKind {
+  if (typeof body === 'string') return body.isWellFormed() ? BodyKind.text : BodyKind.data;
+  return body instanceof Uint8Array || isBytes(body) ? BodyKind.bytes : BodyKind.data;
+}
+
+/** For an ArrayBuffer, or bytes of another realm. */
+function viewOf(bytes: unknown): Uint8Array {
+  return ArrayBuffer.isView(bytes) ? (bytes as Uint8Array) : new Uint8Array(bytes as ArrayBuffer);
 }
 
 export function checkTransactionBytes(bytes: number): void {

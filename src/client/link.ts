@@ -7,6 +7,7 @@ import type { Delivery, Provider, Release } from '../model/provider.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { Composer } from './composer.js';
 import { observeCommit, observeRelease } from './diagnostics.js';
+import { Receipts } from './receipts.js';
 import type { Message } from './types.js';
 
 export const NO_SENDS: readonly Envelope[] = [];
@@ -32,6 +33,7 @@ export class Link {
   readonly parts: Set<Part> = new Set();
   /** Each hands back the message of a handler that was given up on and has not returned. */
   readonly abandoned: Set<() => void> = new Set();
+  readonly #receipts: Receipts;
   readonly #onWarning: (warning: Error) => void;
   isStarted: boolean = true;
   /** Why it does no more work, if so. */
@@ -43,6 +45,7 @@ export class Link {
     this.provider = provider;
     this.clock = clock;
     this.composer = new Composer(provider.idPrefix, clock, maxMessageBytes);
+    this.#receipts = new Receipts(provider.idPrefix);
     this.#onWarning = onWarning;
   }
 
@@ -53,9 +56,14 @@ export class Link {
   send(to: Target, body: unknown, options: SendOptions | undefined): Promise<string> {
     try {
       this.check();
-      const envelope = this.composer.one(to, body, options, false);
+      const { provider, composer } = this;
+      if (options === undefined && takesPlain(provider) && !SEND.hasSubscribers) {
+        return this.#receipts.after(composer.commitPlain(provider, to, body), composer.lastSerial);
+      }
+      const envelope = composer.one(to, body, options, false);
       const write = this.commit([envelope], NO_ACKS);
-      return envelope.dedupId === undefined ? resolveWith(write, envelope.id) : resolveWithFirstId(write, envelope);
+      if (envelope.dedupId !== undefined) return resolveWithFirstId(write, envelope);
+      return this.#receipts.after(write, envelope.serial);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -117,9 +125,8 @@ export class Link {
   }
 }
 
-/** Unlike the envelope, the id does not keep the body alive. */
-function resolveWith(write: Promise<void>, id: string): Promise<string> {
-  return write.then(() => id);
+function takesPlain(provider: Provider): provider is Provider & Required<Pick<Provider, 'commitPlain'>> {
+  return provider.commitPlain !== undefined;
 }
 
 async function resolveWithFirstId(write: Promise<void>, envelope: Envelope): Promise<string> {

@@ -29,7 +29,8 @@ export async function loadTracedLink(): Promise<typeof Link> {
     }
 
     override async send(to: Target, body: unknown, options: SendOptions | undefined): Promise<string> {
-      return spans.send(toDestination(to), () => super.send(to, body, options));
+      // Without options there would be no envelope to stamp.
+      return spans.send(toDestination(to), () => super.send(to, body, options === undefined ? {} : options));
     }
 
     override async sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {

@@ -63,12 +63,22 @@ export class FrameBuilder {
   /** Adds a record of `bytes` to the open transaction, and returns where in `buffer` to write it. */
   add(bytes: number): number {
     this.makeWayFor(bytes);
+    return this.addToFrame(bytes);
+  }
+
+  /** As `add`. Requires: way has been made for it. */
+  addToFrame(bytes: number): number {
     this.expect(RECORD_HEADER_BYTES + bytes);
     const at = this.length;
     put32(this.buffer, at, bytes | ENDS_INSIDE);
     this.#lastRecord = at;
     this.length = at + RECORD_HEADER_BYTES + bytes;
     return at + RECORD_HEADER_BYTES;
+  }
+
+  /** The length up to which the open frame takes new transactions, in the buffer as it is. */
+  protected get frameLimit(): number {
+    return Math.min(this.#frameStart + FRAME_TARGET_BYTES, this.buffer.length);
   }
 
   /** Adds the record whose header is at `at` in `source`. Returns where its copy's header is. */

@@ -7,21 +7,17 @@ import type { Timer } from '../platform/clock.js';
 import type { DiskFile, Lock } from '../platform/disk.js';
 import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
-import { Batch, Durability } from './batch.js';
+import { type Batch, Durability } from './batch.js';
 import { type Frame, sealFrame } from './frame.js';
+import { Pending } from './pending.js';
 import { RecentBatches } from './recent-batches.js';
 import type { Reserve } from './reserve.js';
 import { SEGMENT_HEADER_BYTES, type Segment } from './segment.js';
 import { createSegment } from './segment-files.js';
 import { SegmentWriter, SyncPace } from './segment-writer.js';
 
-/** Past this a batch takes no more, and later transactions wait their turn in the next. */
-const BATCH_BYTES = 4 * 2 ** 20;
-const FIRST_BUFFER_BYTES = 64 * 1024;
 /** Under every policy, no more than this is confirmed and unsynced. It bounds what a power cut can take. */
 export const MAX_UNSYNCED_BYTES = 16 * 2 ** 20;
-/** A segment ends between two batches unless it gets this much too long: callers that are split up stay so. */
-const ROLL_WITHIN_BATCH = 1 + 1 / 32;
 /** Positions are 32 bits, and one more transaction must always fit. */
 const MAX_OVERRUN_BYTES = 2 * 2 ** 30;
 
@@ -52,28 +48,17 @@ export interface JournalOptions {
 
 /** Group commit: one write-and-sync is in flight, and what arrives meanwhile is the next batch. */
 export class Journal {
-  segmentBytes: number;
   /** Zeros ahead never take the open segment's file past this, so that they do not overrun a quota. */
   maxFileBytes: number = Infinity;
-  /** Accepted and not yet confirmed. */
-  pendingBytes: number = 0;
-  /** Differs between transactions that are bound for different segments. */
-  segmentSerial: number = 1;
-  /** How many batches have begun. */
-  batchCount: number = 0;
   failure: SpoolError | undefined = undefined;
   readonly recent: RecentBatches = new RecentBatches();
+  readonly pending: Pending;
 
   readonly #options: JournalOptions;
   readonly #owner: JournalOwner;
   readonly #pace: SyncPace;
   #writer: SegmentWriter;
-  /** The last takes new transactions. */
-  #batches: Batch[] = [];
   readonly #tasks: (() => Promise<void>)[] = [];
-  /** Where the open segment will end once all batches are written. */
-  #projected: number;
-  #lengthAtBegin: number = 0;
   #scheduled: boolean = false;
   #busy: boolean = false;
   /** The first frames of a run are synced under every policy: they are what shows, after a crash, that it began. */
@@ -87,8 +72,7 @@ export class Journal {
     this.#owner = owner;
     this.#pace = new SyncPace(options.platform.clock, options.blockingSync);
     this.#writer = this.#writerFor(segment, file);
-    this.#projected = segment.size;
-    this.segmentBytes = segmentBytes;
+    this.pending = new Pending(this.recent, segment.size, segmentBytes);
   }
 
   get open(): Pick<SegmentWriter, 'segment' | 'file' | 'fileBytes'> {
@@ -107,28 +91,20 @@ export class Journal {
   /** Begins a transaction of about `bytes`. The caller adds its records and commits, without yielding or throwing. */
   begin(bytes: number): Batch {
     if (this.failure !== undefined) throw this.failure;
-    let batch = this.#batches.length > 0 ? this.#batches[this.#batches.length - 1] : undefined;
-    const isOver = this.#projected >= this.segmentBytes * ROLL_WITHIN_BATCH;
-    if (batch === undefined || isOver || batch.length >= BATCH_BYTES || batch.isSalvaged) batch = this.#addBatch(batch);
-    batch.expect(bytes);
-    this.#lengthAtBegin = batch.length;
-    return batch;
+    return this.pending.begin(bytes);
   }
 
   /** An `essential` transaction may use the reserve. On a full disk the others are refused with STORE_FULL. */
   commit(batch: Batch, durability: Durability, essential: boolean): Promise<void> {
-    const bytes = batch.length - this.#lengthAtBegin;
-    this.pendingBytes += bytes;
-    this.#projected += bytes;
     this.#schedule();
-    return batch.commit(durability, essential);
+    return this.pending.commit(batch, durability, essential);
   }
 
   /** Resolves once all that was accepted so far is confirmed or refused. */
   async drain(): Promise<void> {
     if (this.failure !== undefined) throw this.failure;
-    if (this.pendingBytes === 0) return;
-    const batch = this.#batches.at(-1) ?? this.begin(0);
+    if (this.pending.bytes === 0) return;
+    const batch = this.pending.batches.at(-1) ?? this.begin(0);
     this.#schedule();
     await batch.commit(Durability.written, true).catch(ignore);
   }
@@ -158,7 +134,7 @@ export class Journal {
   roll(): Promise<void> {
     return this.#exclusively(async () => {
       await this.#roll();
-      if (!this.#batches.some((batch) => batch.startsSegment)) this.#reproject();
+      if (!this.pending.batches.some((batch) => batch.startsSegment)) this.pending.reproject(this.#writer.segment.size);
     });
   }
 
@@ -195,25 +171,11 @@ export class Journal {
     if (!this.#busy) this.#stop(this.failure);
   }
 
-  #addBatch(previous: Batch | undefined): Batch {
-    const size = FIRST_BUFFER_BYTES + (previous !== undefined && previous.length >= BATCH_BYTES ? BATCH_BYTES : 0);
-    const batch = new Batch(this.recent.takeBuffer() ?? Buffer.allocUnsafeSlow(size));
-    this.#batches.push(batch);
-    this.batchCount++;
-    if (this.#projected >= this.segmentBytes) {
-      batch.startsSegment = true;
-      this.#projected = SEGMENT_HEADER_BYTES;
-      this.segmentSerial++;
-    }
-    return batch;
-  }
-
   #stop(failure: SpoolError): void {
     this.#syncTimer?.cancel();
     this.#writer.file.close();
     this.#stopped.resolve();
-    this.pendingBytes = 0;
-    for (const batch of this.#batches.splice(0)) batch.reject(failure);
+    this.pending.rejectAll(failure);
     for (const task of this.#tasks.splice(0)) void task();
     if (failure.code !== 'CLOSED') this.#owner.failed(failure);
   }
@@ -245,7 +207,7 @@ export class Journal {
     this.#scheduled = false;
     if (this.#busy || this.failure !== undefined) return;
     const task = this.#tasks.shift();
-    const batch = task === undefined ? this.#batches.shift() : undefined;
+    const batch = task === undefined ? this.pending.batches.shift() : undefined;
     this.#busy = true;
     const work = batch === undefined ? task?.() : this.#flush(batch);
     if (work === undefined) this.#finishStep();
@@ -255,11 +217,12 @@ export class Journal {
   readonly #finishStep = (): void => {
     this.#busy = false;
     if (this.failure !== undefined) this.#stop(this.failure);
-    else if (this.#batches.length > 0 || this.#tasks.length > 0) this.#schedule();
+    else if (this.pending.batches.length > 0 || this.#tasks.length > 0) this.#schedule();
   };
 
   /** Never throws or rejects. Returns a promise unless it is done. */
   #flush(batch: Batch): Promise<void> | undefined {
+    batch.close();
     if (batch.startsSegment) return this.#rollAndFlush(batch);
     try {
       const writer = this.#writer;
@@ -269,7 +232,7 @@ export class Journal {
       for (const frame of frames) sealFrame(batch.buffer, frame.at, segment, frame.position, writer.synced);
       const unsynced = segment.size + batch.length - writer.synced;
       const sync = unsynced > 0 && (this.#needsSync(batch) || unsynced > MAX_UNSYNCED_BYTES);
-      const limit = Math.min(this.segmentBytes, this.maxFileBytes);
+      const limit = Math.min(this.pending.segmentBytes, this.maxFileBytes);
       const writing = writer.append(batch.buffer.subarray(0, batch.length), sync, limit);
       if (writing === undefined) return void this.#confirm(batch, frames, sync);
       return writing.then(
@@ -290,7 +253,7 @@ export class Journal {
     try {
       if (this.failure !== undefined) throw this.failure;
       this.#writer.segment.size += batch.length;
-      this.pendingBytes -= batch.length;
+      this.pending.bytes -= batch.length;
       if (synced) this.#hasSynced = true;
       else this.#syncLater();
       this.#owner.confirm(frames);
@@ -302,7 +265,7 @@ export class Journal {
   }
 
   #abandon(batch: Batch, cause: unknown): void {
-    this.#batches.unshift(batch);
+    this.pending.batches.unshift(batch);
     this.fail(cause);
   }
 
@@ -326,11 +289,8 @@ export class Journal {
     const { reserve, directory } = this.#options;
     const refusal = toSpoolError(error, `write to ${directory}, as the disk is full`);
     reserve.noteFull();
-    // Later batches go too, so that no send is stored ahead of one that was made before it and refused.
-    const kept = new Batch(Buffer.allocUnsafeSlow(FIRST_BUFFER_BYTES));
-    for (const pending of [batch, ...this.#batches]) pending.salvageInto(kept, refusal);
-    this.#batches = [kept];
-    this.#reproject();
+    this.pending.salvage(batch, refusal);
+    this.pending.reproject(this.#writer.segment.size);
     this.#owner.refused();
     try {
       // What is left may fit as it is. The reserve is touched only once that has failed too.
@@ -338,15 +298,9 @@ export class Journal {
     } catch (cause) {
       return this.fail(cause);
     }
-    for (const pending of this.#batches.splice(0)) pending.reject(refusal);
-    this.#reproject();
+    this.pending.rejectAll(refusal);
+    this.pending.reproject(this.#writer.segment.size);
     this.#owner.refused();
-  }
-
-  #reproject(): void {
-    this.pendingBytes = this.#batches.reduce((sum, batch) => sum + batch.length, 0);
-    this.#projected = this.#writer.segment.size + this.pendingBytes;
-    this.segmentSerial++;
   }
 
   async #rollAndFlush(batch: Batch): Promise<void> {

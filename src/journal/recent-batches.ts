@@ -12,6 +12,8 @@ interface Written {
 
 /** The buffers of the last few batches. They serve a consumer that keeps up, and the oldest takes the next batch. */
 export class RecentBatches {
+  /** Changes whenever a buffer is given to a new batch. */
+  reuses: number = 0;
   /** The oldest first. */
   readonly #kept: Written[] = [];
   #hint: number = 0;
@@ -24,7 +26,9 @@ export class RecentBatches {
   }
 
   takeBuffer(): Buffer | undefined {
-    return this.#kept.length === KEPT_BATCHES ? this.#kept.shift()?.frames[0].buffer : undefined;
+    if (this.#kept.length < KEPT_BATCHES) return undefined;
+    this.reuses++;
+    return this.#kept.shift()?.frames[0].buffer;
   }
 
   /** The frame is good until the next transaction begins. */

@@ -11,6 +11,8 @@ const EXTEND_BYTES = 2 ** 20;
 const MAX_BLOCKING_BYTES = 512 * 1024;
 /** Syncs run on the main thread only while their recent average is below this. */
 const QUICK_SYNC_MS = 0.8;
+/** After a sync this slow the next goes to the pool. It counts as no slower, so that a lone one is soon forgotten. */
+const SLOW_SYNC_MS = 4 * QUICK_SYNC_MS;
 
 /** Learns whether the disk is quick enough to wait for. A trip to the thread pool costs half a quick sync. */
 export class SyncPace {
@@ -20,7 +22,8 @@ export class SyncPace {
   rivals: number = 0;
   readonly #clock: Clock;
   /** Starts high, so that the disk has to prove itself on the pool. */
-  #averageMs: number = 4 * QUICK_SYNC_MS;
+  #averageMs: number = SLOW_SYNC_MS;
+  #wasSlow: boolean = false;
 
   constructor(clock: Clock, mayBlock: boolean) {
     this.#clock = clock;
@@ -28,7 +31,7 @@ export class SyncPace {
   }
 
   get isQuick(): boolean {
-    return this.mayBlock && this.rivals === 0 && this.#averageMs < QUICK_SYNC_MS;
+    return this.mayBlock && this.rivals === 0 && !this.#wasSlow && this.#averageMs < QUICK_SYNC_MS;
   }
 
   start(): number {
@@ -37,7 +40,9 @@ export class SyncPace {
 
   finish(start: number): void {
     const ms = this.record(start);
-    if (this.rivals === 0) this.#averageMs += (ms - this.#averageMs) / 8;
+    if (this.rivals > 0) return;
+    this.#wasSlow = ms >= SLOW_SYNC_MS;
+    this.#averageMs += (Math.min(ms, SLOW_SYNC_MS) - this.#averageMs) / 8;
   }
 
   /** Counts a sync for stats alone: one that follows a large write says nothing of the next small one. */

@@ -6,7 +6,15 @@ import { Pattern } from '../model/wildcard.js';
 import { type Backlog, RETAINER } from './backlog.js';
 import { checkedRecordEnd } from './indexed-segment.js';
 import type { Log } from './log.js';
-import { Part, messageAudience, messageLog, messageOffset, messageParts } from './message-record.js';
+import {
+  LEAST_MESSAGE_BYTES,
+  Part,
+  isMessage,
+  messageAudience,
+  messageLog,
+  messageOffset,
+  messageParts,
+} from './message-record.js';
 import { OffsetSet } from './offset-set.js';
 import {
   BOUND_BYTES,
@@ -27,11 +35,8 @@ import { type State, isLasting } from './state.js';
 // One path from records to state serves the running store, recovery and repair.
 // A record that makes no sense throws a RangeError, which the caller reports with its place.
 
-/**
- * What every log skips after an unclean stop. A record is longer than 32 bytes, so this is more
- * than the offsets that consumers can have seen and a power cut can have taken.
- */
-export const CRASH_GAP = MAX_UNSYNCED_BYTES / 32;
+/** What every log skips after an unclean stop: the most offsets that consumers can have seen and a power cut taken. */
+export const CRASH_GAP = MAX_UNSYNCED_BYTES / LEAST_MESSAGE_BYTES;
 
 /** Consecutive offsets of one backlog that are added, or removed for one reason, in a single step. */
 class Run {
@@ -72,14 +77,19 @@ export function applyFrame(state: State, frame: Frame, withNotes: boolean): void
     end = checkedRecordEnd(frame, at);
     const body = at + RECORD_HEADER_BYTES;
     const type = buffer[body];
-    if (type === RecordType.message) {
+    if (isMessage(buffer, body)) {
       const block = segment.add(frame, at, end);
       if (log?.id !== block.log) log = logOfMessage(state, buffer, body);
       if (block.count === 1) log.attach(block);
       else if (messageParts(buffer, body) !== 0) log.absorb(block);
       else log.priorities |= block.priorities;
-      if (log.queue === undefined) addToAudience(state, log, buffer, body, end);
-      else added.extend(log.queue, undefined, block.last, block.last + 1);
+      if (log.queue === undefined) {
+        addToAudience(state, log, buffer, body, end);
+      } else {
+        const first = block.last;
+        end = segment.addSuccessors(frame, at);
+        added.extend(log.queue, undefined, first, block.last + 1);
+      }
       noteGrown(state, log, block.last);
     } else if (type === RecordType.removal) {
       extendRemoved(state, removed, buffer, body, end);

@@ -1,3 +1,4 @@
+import type { Frame } from '../journal/frame.js';
 import type { IndexedSegment } from './indexed-segment.js';
 
 export const MAX_BLOCK_ENTRIES = 4096;
@@ -27,7 +28,7 @@ export class Entries {
     return this.rows[index * ROW_WORDS + 1];
   }
 
-  /** With the record's header. */
+  /** What it takes when it stands alone, with the record's header. */
   size(index: number): number {
     return this.rows[index * ROW_WORDS + 2];
   }
@@ -45,6 +46,12 @@ export class Entries {
   value(column: Column, index: number): number {
     const values = this.columns[column];
     return values === undefined ? 0 : values[index];
+  }
+
+  /** Whether no message has a due time, an expiration or a group. */
+  get isPlain(): boolean {
+    const { columns } = this;
+    return (columns[Column.due] ?? columns[Column.expiration] ?? columns[Column.group]) === undefined;
   }
 
   get capacity(): number {
@@ -99,6 +106,11 @@ export class Block {
     return this.count < MAX_BLOCK_ENTRIES && offset - this.first < 2 ** 32;
   }
 
+  /** How many of the offsets after its last it takes. */
+  get room(): number {
+    return Math.min(MAX_BLOCK_ENTRIES - this.count, 2 ** 32 - 1 - (this.last - this.first));
+  }
+
   /** Requires: `takes(offset)`, and the block's entries are in memory. */
   add(offset: number, framePosition: number, placeInFrame: number, size: number, priority: number): void {
     const entries = (this.entries ??= new Entries(new Uint32Array(4 * ROW_WORDS)));
@@ -113,6 +125,32 @@ export class Block {
     this.bytes += size;
     this.priorities |= 1 << priority;
     if (size > this.largest) this.largest = size;
+  }
+
+  /**
+   * Adds the `count` messages that come next after its last, with the same priority. Each lies in `frame` between two
+   * of `ends`, and would be `saved` bytes longer alone. Requires: it has room.
+   */
+  addRun({ at, position }: Frame, ends: Int32Array, count: number, saved: number): void {
+    const entries = this.entries as Entries;
+    while (this.count + count > entries.capacity) entries.grow();
+    const { rows } = entries;
+    const words = ROW_WORDS;
+    const priorityBits = entries.priority(this.count - 1) << 16;
+    const next = this.last + 1 - this.first;
+    let { largest } = this;
+    for (let i = 0, row = this.count * words; i < count; i++, row += words) {
+      const size = ends[i + 1] - ends[i] + saved;
+      rows[row] = next + i;
+      rows[row + 1] = position;
+      rows[row + 2] = size;
+      rows[row + 3] = (ends[i] - at) | priorityBits;
+      if (size > largest) largest = size;
+    }
+    this.count += count;
+    this.last += count;
+    this.bytes += ends[count] - ends[0] + count * saved;
+    this.largest = largest;
   }
 
   /** Sets a column of the entry that was added last. */

@@ -93,14 +93,14 @@ export class CompactionPass {
     const { platform, directory, journal, reserve } = this.#parts;
     if (this.#urgency === 'busy') {
       const excess = sealed.reduce((sum, { garbageBytes, liveBytes }) => sum + garbageBytes - liveBytes, 0);
-      if (excess < journal.segmentBytes) return [];
+      if (excess < journal.pending.segmentBytes) return [];
     }
     const room = reserve.isShort ? platform.disk.freeBytes(directory) + reserve.bytes / 2 : Infinity;
     const isSettled = ({ liveBytes, previousLiveBytes }: IndexedSegment): boolean =>
       this.#urgency !== 'busy' || liveBytes >= 0.9 * previousLiveBytes;
     const worthIt = (segment: IndexedSegment): boolean =>
       segment.liveBytes < room && segment.garbageBytes > 0 && isSettled(segment) && this.#isSparse(segment);
-    return chooseRewrite(sealed, worthIt, Math.min(journal.segmentBytes, room));
+    return chooseRewrite(sealed, worthIt, Math.min(journal.pending.segmentBytes, room));
   }
 
   async #rewrite(sources: readonly IndexedSegment[]): Promise<void> {

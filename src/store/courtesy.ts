@@ -13,13 +13,13 @@ export class CourteousSlice extends Slice {
   constructor(parts: StoreParts) {
     super(parts.platform.clock);
     this.#parts = parts;
-    this.#batchesSeen = parts.journal.batchCount;
+    this.#batchesSeen = parts.journal.pending.batchCount;
   }
 
   protected override async rest(): Promise<void> {
     const { platform, journal, space } = this.#parts;
-    const isFlowing = journal.batchCount !== this.#batchesSeen;
-    this.#batchesSeen = journal.batchCount;
+    const isFlowing = journal.pending.batchCount !== this.#batchesSeen;
+    this.#batchesSeen = journal.pending.batchCount;
     if (!isFlowing || space.isTight) return super.rest();
     await journal.contend(() => sleep(platform.clock, REST_FACTOR * SLICE_MS), -1);
   }

@@ -1,6 +1,7 @@
 import type { DiskStats, SpaceHolder } from '../model/stats.js';
 import { Slice } from '../platform/slice.js';
 import { type Backlog, RETAINER } from './backlog.js';
+import type { IndexedSegment } from './indexed-segment.js';
 import type { StoreParts } from './keeper.js';
 import type { State } from './state.js';
 import { surveySegment } from './survey.js';
@@ -9,14 +10,19 @@ export async function diskStats(parts: StoreParts): Promise<DiskStats> {
   const { platform, directory, state, reader, space, reserve } = parts;
   const slice = new Slice(platform.clock);
   let liveBytes = 0;
-  for (const segment of [...state.segments]) liveBytes += await surveySegment(state, reader, segment, slice);
+  const shares = new Map(state.segments.map((segment) => [segment, storedShare(segment)]));
+  for (const [segment, share] of shares) {
+    liveBytes += Math.floor(share * (await surveySegment(state, reader, segment, slice)));
+  }
   const holders: SpaceHolder[] = [];
   for (const backlog of state.backlogs()) {
     const { waiting, log } = backlog;
     if (waiting.size === 0) continue;
     let bytes = 0;
-    for (const block of log.blocks)
-      bytes += (waiting.countRange(block.first, block.last + 1) * block.bytes) / block.count;
+    for (const block of log.blocks) {
+      const each = ((shares.get(block.segment) ?? 1) * block.bytes) / block.count;
+      bytes += waiting.countRange(block.first, block.last + 1) * each;
+    }
     holders.push({ ...describe(state, backlog), messages: waiting.size, bytes: Math.round(bytes) });
     if (slice.isOver()) await slice.next();
   }
@@ -35,6 +41,11 @@ export async function diskStats(parts: StoreParts): Promise<DiskStats> {
     ...(full !== undefined && { full }),
     holders: holders.sort((a, b) => b.bytes - a.bytes),
   };
+}
+
+/** The index has the size of each message standing alone, and sequels take less. */
+function storedShare({ segment, blocks }: IndexedSegment): number {
+  return Math.min(1, segment.size / blocks.reduce((sum, block) => sum + block.bytes, 0));
 }
 
 function describe(state: State, { log, reader }: Backlog): Omit<SpaceHolder, 'messages' | 'bytes'> {

@@ -2,8 +2,14 @@ import { type Frame, RECORD_HEADER_BYTES, recordEnd } from '../journal/frame.js'
 import type { Segment } from '../journal/segment.js';
 import { Block, Column } from './block.js';
 import {
+  MAX_STEP,
   MESSAGE_FIXED_BYTES,
   Part,
+  SEQUEL_FIXED_BYTES,
+  aloneBytes,
+  findSuccessors,
+  isMessage,
+  isWellFormed,
   messageDouble,
   messageLog,
   messageOffset,
@@ -11,7 +17,8 @@ import {
   messagePriority,
   messageTimestamp,
 } from './message-record.js';
-import { RecordType } from './records.js';
+
+const ends = new Int32Array(1 + MAX_STEP);
 
 /** A segment with its index. The same records always give the same blocks, so a lost index can be rebuilt. */
 export class IndexedSegment {
@@ -33,10 +40,9 @@ export class IndexedSegment {
   }
 
   /** Indexes the message whose record header is at `at` in `frame`. Returns its block. */
-  add({ buffer, at: frameAt, position }: Frame, at: number, end: number): Block {
+  add({ buffer, at: frameAt, start, position }: Frame, at: number, end: number): Block {
     const body = at + RECORD_HEADER_BYTES;
-    const priority = messagePriority(buffer, body);
-    if (end - body < MESSAGE_FIXED_BYTES || priority > 9) throw new RangeError('a message record is malformed');
+    if (!isWellFormed(buffer, start, body, end)) throw new RangeError('a message record is malformed');
     const log = messageLog(buffer, body);
     const offset = messageOffset(buffer, body);
     let block = this.#lastBlock?.log === log ? this.#lastBlock : this.#filling?.get(log);
@@ -47,7 +53,8 @@ export class IndexedSegment {
       (this.#filling ??= new Map()).set(log, block);
     }
     this.#lastBlock = block;
-    block.add(offset, position, at - frameAt, end - at, priority);
+    const size = RECORD_HEADER_BYTES + aloneBytes(buffer, body, end);
+    block.add(offset, position, at - frameAt, size, messagePriority(buffer, body));
     const parts = messageParts(buffer, body);
     if (parts !== 0) {
       block.set(Column.due, messageDouble(buffer, body, Part.due));
@@ -58,10 +65,18 @@ export class IndexedSegment {
     return block;
   }
 
+  /** Indexes the plain sequels that follow the message just added, whose header is at `at`. Returns where they end. */
+  addSuccessors(frame: Frame, at: number): number {
+    const block = this.#lastBlock as Block;
+    const count = findSuccessors(frame.buffer, at + RECORD_HEADER_BYTES, frame.end, block.room, ends);
+    if (count > 0) block.addRun(frame, ends, count, MESSAGE_FIXED_BYTES - SEQUEL_FIXED_BYTES);
+    return ends[count];
+  }
+
   addFrame(frame: Frame): void {
     for (let at = frame.start, end; at < frame.end; at = end) {
       end = checkedRecordEnd(frame, at);
-      if (frame.buffer[at + RECORD_HEADER_BYTES] === RecordType.message) this.add(frame, at, end);
+      if (isMessage(frame.buffer, at + RECORD_HEADER_BYTES)) this.add(frame, at, end);
     }
   }
 
@@ -70,7 +85,10 @@ export class IndexedSegment {
     this.#filling = this.#lastBlock = undefined;
   }
 
-  /** What a rewrite would drop. The framing of a rewrite is not counted, or it might be rewritten for ever. */
+  /**
+   * What a rewrite would save, which is negative if its sequels would grow by more than it drops. The framing of a
+   * rewrite is not counted, or it might be rewritten for ever.
+   */
   get garbageBytes(): number {
     const { generation, size } = this.segment;
     return (generation === 0 ? size : this.blocks.reduce((sum, block) => sum + block.bytes, 0)) - this.liveBytes;

@@ -81,7 +81,7 @@ export class Keeper {
     const reclaims = this.pins === 0 && space.obsoleteBytes > (eager ? 0 : worth);
     const shortens = this.#isStale
       ? eager || this.tailBytes >= worth
-      : this.tailBytes >= Math.max(worth, journal.segmentBytes);
+      : this.tailBytes >= Math.max(worth, journal.pending.segmentBytes);
     if (reclaims || shortens) await this.checkpoint(false);
   }
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { RECORD_HEADER_BYTES } from '../journal/frame.js';
+import { RECORD_HEADER_BYTES, recordEnd } from '../journal/frame.js';
 import { FrameCache } from '../journal/frame-cache.js';
 import type { Journal } from '../journal/journal.js';
 import { badFrame } from '../journal/scan.js';
@@ -13,9 +13,9 @@ import { type Block, Column, type Entries } from './block.js';
 import { indexName, readEntries } from './index-file.js';
 import { IndexedSegment } from './indexed-segment.js';
 import type { Log } from './log.js';
-import { messageLog, messageOffset, readMessage } from './message-record.js';
+import { Successors, messageLog, messageOffset, readMessage } from './message-record.js';
 import { visitFrames, withSegment } from './segment-access.js';
-import { ONE_BY_ONE, Slabs } from './slabs.js';
+import { Slabs } from './slabs.js';
 
 const INDEX_CACHE_BYTES = 24 * 2 ** 20;
 /** The objects around a block's arrays. */
@@ -37,6 +37,10 @@ export class Reader {
   readonly #owner: ReaderOwner;
   readonly #frames: FrameCache;
   readonly #slabs: Slabs = new Slabs();
+  /** They go on from the last read, if that was of this log's body, until the journal next reuses a buffer. */
+  readonly #successors: Successors = new Successors();
+  #successorsLog: Log | undefined = undefined;
+  #successorsReuses: number = 0;
   /** The blocks whose entries could be read again, oldest first, with what each takes. */
   readonly #cached: Map<Block, number> = new Map();
   #cachedBytes: number = 0;
@@ -62,6 +66,13 @@ export class Reader {
 
   /** Requires: some backlog of `log` holds it. */
   read(log: Log, offset: number, withBody: boolean = true): Envelope {
+    const goesOn = withBody && log === this.#successorsLog && offset === this.#successors.offset;
+    const isGood = goesOn && this.#successorsReuses === this.#journal.recent.reuses;
+    return (isGood ? this.#successors.next(this.#slabs) : undefined) ?? this.#lookUp(log, offset, withBody);
+  }
+
+  #lookUp(log: Log, offset: number, withBody: boolean): Envelope {
+    this.#successorsLog = undefined;
     const block = this.blockOf(log, offset);
     const entries = this.entries(block);
     const index = block.indexOf(entries, offset);
@@ -72,19 +83,17 @@ export class Reader {
     const { buffer } = frame;
     const start = frame.at + entries.placeInFrame(index);
     const body = start + RECORD_HEADER_BYTES;
-    const end = start + entries.size(index);
+    const end = recordEnd(buffer, start);
     try {
       if (end > frame.end || messageLog(buffer, body) !== log.id || messageOffset(buffer, body) !== offset) {
         throw new RangeError(`message ${offset} is not where the index says`);
       }
-      return readMessage(
-        buffer,
-        body,
-        end,
-        log.destination,
-        withBody,
-        withBody ? this.#slabs.within(frame) : ONE_BY_ONE,
-      );
+      if (!withBody) return readMessage(buffer, body, end, log.destination, false);
+      const envelope = readMessage(buffer, body, end, log.destination, true, this.#slabs.within(frame));
+      this.#successors.begin(frame, body, end, envelope);
+      this.#successorsLog = log;
+      this.#successorsReuses = this.#journal.recent.reuses;
+      return envelope;
     } catch (error) {
       throw corrupt(this.#pathOf(segment), position, describeThrown(error));
     }

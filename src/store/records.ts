@@ -15,6 +15,8 @@ export const RecordType = {
   command: 4,
   /** A `Note`: it repeats what already took effect in memory, for recovery. */
   note: 5,
+  /** A message that takes its log, offset, time and id from an earlier one of its frame. */
+  sequel: 6,
 } as const;
 
 /** Why messages leave a backlog. A backlog counts each reason. */

@@ -7,8 +7,7 @@ import type { Platform } from '../platform/platform.js';
 import type { Slice } from '../platform/slice.js';
 import { type IndexedSegment, checkedRecordEnd } from './indexed-segment.js';
 import type { Log } from './log.js';
-import { messageLog, messageOffset } from './message-record.js';
-import { RecordType } from './records.js';
+import { isMessage, messageLog, messageOffset } from './message-record.js';
 import { visitFrames } from './segment-access.js';
 import { SegmentBuilder } from './segment-builder.js';
 import type { State } from './state.js';
@@ -81,7 +80,7 @@ function copyLive(state: State, frame: Frame, builder: SegmentBuilder): void {
   for (let at = frame.start, end; at < frame.end; at = end) {
     end = checkedRecordEnd(frame, at);
     const body = at + RECORD_HEADER_BYTES;
-    if (buffer[body] !== RecordType.message) continue;
+    if (!isMessage(buffer, body)) continue;
     if (log?.id !== messageLog(buffer, body)) log = state.logs.get(messageLog(buffer, body));
     if (log?.isLive(messageOffset(buffer, body))) builder.add(log, buffer, at, end);
   }

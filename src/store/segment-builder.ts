@@ -5,6 +5,7 @@ import type { DiskFile } from '../platform/disk.js';
 import { writeAll } from '../platform/files.js';
 import { IndexedSegment } from './indexed-segment.js';
 import { FIRST_USER_LOG, type Log } from './log.js';
+import { aloneBytes, copyMessage } from './message-record.js';
 import { RecordType, packControl } from './records.js';
 import type { State } from './state.js';
 import { addRecord } from './writer.js';
@@ -31,12 +32,12 @@ export class SegmentBuilder {
   add(log: Log, buffer: Buffer, at: number, end: number): void {
     const frames = this.#frames;
     if (log.queue === undefined && !this.#declaredIn.has(log)) this.#nameSubscriptions(log);
-    frames.makeWayFor(end - at - RECORD_HEADER_BYTES);
+    frames.makeWayFor(aloneBytes(buffer, at + RECORD_HEADER_BYTES, end));
     if (log.id >= FIRST_USER_LOG && this.#declaredIn.get(log) !== frames.frameSerial) {
       addRecord(frames, log.declaration);
       this.#declaredIn.set(log, frames.frameSerial);
     }
-    frames.copy(buffer, at, end);
+    copyMessage(frames, buffer, at + RECORD_HEADER_BYTES, end);
     frames.endTransaction();
   }
 

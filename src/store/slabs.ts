@@ -4,8 +4,13 @@ import type { Frame } from '../journal/frame.js';
 const MIN_SLAB_BYTES = 64;
 /** A body that the application keeps pins its whole slab. */
 const MAX_SLAB_BYTES = 32 * 1024;
-/** What lies between one body and the next, at least. */
+/** What lies between one body and the next, unless that has optional parts. */
 const RECORD_OVERHEAD_BYTES = 40;
+
+/** The constructor behind `Buffer.from(memory, start, length)`, which takes half the time without that one's checks. */
+const View = (
+  Buffer as unknown as Record<symbol, new (memory: ArrayBufferLike, start: number, length: number) => Buffer>
+)[Symbol.species];
 
 export interface Copier {
   copy(buffer: Buffer, start: number, end: number): Buffer;
@@ -54,7 +59,7 @@ export class Slabs implements Copier {
     }
     this.#next = end;
     this.#waste -= 2 * (end - start + RECORD_OVERHEAD_BYTES);
-    return Buffer.from(this.#memory, start + this.#shift, end - start);
+    return new View(this.#memory, start + this.#shift, end - start);
   }
 }
 

@@ -55,7 +55,7 @@ export class Space {
     const { maxBytes = Infinity } = this.#state.settings;
     this.#journal.maxFileBytes = maxBytes - this.usedBytes + this.#journal.open.fileBytes;
     // Acknowledgements, a checkpoint, and the rewrite of a segment that is half dead; less for a small store.
-    const rewriteBytes = Math.min(this.usedBytes / 8, this.#journal.segmentBytes / 2);
+    const rewriteBytes = Math.min(this.usedBytes / 8, this.#journal.pending.segmentBytes / 2);
     const steps = Math.floor((rewriteBytes + 2 * this.checkpointBytes) / (MIN_RESERVE_BYTES / 4));
     this.#reserve.target = MIN_RESERVE_BYTES + steps * (MIN_RESERVE_BYTES / 4);
   }
@@ -89,7 +89,7 @@ export class Space {
   /** Throws BUSY or STORE_FULL, or returns whether the transaction may use the reserve. */
   admit(bytes: number, claim: Claim): boolean {
     const reserve = this.#reserve;
-    const { pendingBytes } = this.#journal;
+    const pendingBytes = this.#journal.pending.bytes;
     if (pendingBytes >= MAX_PENDING_BYTES) {
       throw new SpoolError(
         'BUSY',

@@ -100,7 +100,7 @@ export class Store {
     this.clock = platform.clock;
     this.fsync = options.fsync;
     this.state = state;
-    this.writer = new Writer(journal, state);
+    this.writer = new Writer(journal, state, platform.clock);
     this.reader = new Reader(platform.disk, directory, journal, {
       indexRebuilt: (segment) => this.#indexRebuilt(segment),
     });
@@ -149,7 +149,7 @@ export class Store {
 
   /** Accepted and not yet confirmed. */
   get pendingBytes(): number {
-    return this.#journal.pendingBytes;
+    return this.#journal.pending.bytes;
   }
 
   /** The log of `destination`, which comes into being here. */
@@ -248,7 +248,7 @@ export class Store {
     const { settings } = state;
     for (const frame of frames) applyFrame(state, frame, false);
     if (state.settings !== settings) {
-      this.#journal.segmentBytes = segmentBytesOf(state);
+      this.#journal.pending.segmentBytes = segmentBytesOf(state);
       this.space.recount();
     }
     this.#maintenance.noteConfirmed(positionAfter(frames[frames.length - 1]) - frames[0].position);

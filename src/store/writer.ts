@@ -1,13 +1,27 @@
-import type { Batch, Durability } from '../journal/batch.js';
+import { Batch, Durability } from '../journal/batch.js';
 import { type Frame, RECORD_HEADER_BYTES, recordEnd } from '../journal/frame.js';
 import type { FrameBuilder } from '../journal/frame-builder.js';
+import { put48 } from '../journal/integers.js';
 import type { Journal } from '../journal/journal.js';
-import type { Envelope } from '../model/envelope.js';
+import { DONE } from '../model/deferred.js';
+import { type BodyKind, DEFAULT_PRIORITY, type Envelope } from '../model/envelope.js';
+import type { IdPrefix } from '../model/ids.js';
+import type { Clock } from '../platform/clock.js';
 import { applyNote, logOfMessage } from './apply.js';
 import type { Backlog } from './backlog.js';
-import { put48 } from '../journal/integers.js';
+import { Lead, UNTIMED } from './lead.js';
 import { FIRST_USER_LOG, type Log } from './log.js';
-import { messageBytes, messageLog, stampOffset, writeMessage } from './message-record.js';
+import {
+  MESSAGE_FIXED_BYTES,
+  SEQUEL_FIXED_BYTES,
+  messageLog,
+  partsBytes,
+  partsOf,
+  stampOffset,
+  traitsOf,
+  writeBody,
+  writeParts,
+} from './message-record.js';
 import {
   BOUND_BYTES,
   type Command,
@@ -41,24 +55,31 @@ export function addRecord(builder: FrameBuilder, record: Buffer): void {
 export class Writer {
   readonly #journal: Journal;
   readonly #state: State;
-  #batch!: Batch;
+  #batch: Batch = new Batch(Buffer.alloc(0));
   #essential: boolean = false;
   #stampSerial: number = 0;
+  readonly #lead: Lead;
   readonly #namedIn: WeakMap<SubscriptionSpec, number> = new WeakMap();
+  /** The write of the last plain send, and so of its repeats. */
+  #plainWrite: Promise<void> = DONE;
   /** The lone acknowledgement that was added last: the next may extend it, if nothing came between. */
   #ackBatch: Batch | undefined = undefined;
   #ackBacklog: Backlog | undefined = undefined;
   #ackLength: number = 0;
   #ackEnd: number = 0;
+  #ackWrite: Promise<void> = DONE;
 
-  constructor(journal: Journal, state: State) {
+  constructor(journal: Journal, state: State, clock: Clock) {
+    this.#lead = new Lead(clock);
     this.#journal = journal;
     this.#state = state;
   }
 
   /** Throws if the store has stopped. An `essential` transaction may use the reserve. */
   begin(bytes: number, essential: boolean): this {
-    this.#batch = this.#journal.begin(bytes);
+    const batch = this.#journal.begin(bytes);
+    // The store alone would cost a write barrier.
+    if (batch !== this.#batch) this.#batch = batch;
     this.#essential = essential;
     return this;
   }
@@ -69,13 +90,39 @@ export class Writer {
 
   message(log: Log, envelope: Envelope, audience?: Audience): void {
     const batch = this.#batch;
-    if (audience !== undefined && audience.namedIn !== this.#journal.segmentSerial) this.#name(audience);
-    const bytes = messageBytes(envelope, audience?.encoded);
-    batch.makeWayFor(bytes);
-    // A declaration in a transaction that may be refused does not count for one that may not.
-    if (log.declaredAt < 2 * batch.frameSerial + (this.#essential ? 1 : 0)) this.declare(log);
-    const at = batch.add(bytes);
-    writeMessage(batch.buffer, at, log.id, envelope, audience?.encoded);
+    const { prefix, serial, timestamp } = envelope;
+    if (audience !== undefined && audience.namedIn !== this.#journal.pending.segmentSerial) this.#name(audience);
+    const traits = traitsOf(envelope.priority, envelope.bodyKind, envelope.persistent);
+    const parts = partsOf(envelope, audience?.encoded);
+    const rest = envelope.payloadBytes + (parts === 0 ? 0 : partsBytes(parts, envelope, audience?.encoded));
+    let next = this.#addMessage(log, prefix, serial, timestamp, traits, parts, rest);
+    if (parts !== 0) next = writeParts(batch.buffer, next, envelope, audience?.encoded);
+    writeBody(batch.buffer, next, envelope.payload);
+  }
+
+  /** A whole transaction that sends a queue a message with no options. Under load it is little more than a copy. */
+  sendPlain(
+    log: Log,
+    prefix: IdPrefix,
+    serial: number,
+    kind: BodyKind,
+    payload: string | Uint8Array,
+    bytes: number,
+  ): Promise<void> {
+    const batch = this.#batch;
+    const traits = traitsOf(DEFAULT_PRIORITY, kind, true);
+    const follows = this.#lead.isFollowedBy(batch, log.id, prefix, serial, UNTIMED, bytes);
+    const at = follows ? this.#journal.pending.repeat(batch, SEQUEL_FIXED_BYTES + bytes) : -1;
+    if (at >= 0) {
+      this.#lead.writeSequel(batch.buffer, at, traits, 0);
+      writeBody(batch.buffer, at + SEQUEL_FIXED_BYTES, payload);
+    } else {
+      const next = this.begin(bytes, false).#addMessage(log, prefix, serial, UNTIMED, traits, 0, bytes);
+      writeBody(this.#batch.buffer, next, payload);
+      this.#plainWrite = this.commit(Durability.policy);
+      this.#journal.pending.allowRepeats(this.#batch);
+    }
+    return this.#plainWrite;
   }
 
   declare(log: Log): this {
@@ -99,18 +146,19 @@ export class Writer {
 
   /** A whole transaction that acknowledges one message. A run of these in one batch becomes one record. */
   acknowledge(backlog: Backlog, offset: number, durability: Durability): Promise<void> {
-    const batch = this.begin(0, true).#batch;
-    const follows = batch === this.#ackBatch && batch.length === this.#ackLength;
-    if (follows && backlog === this.#ackBacklog && offset === this.#ackEnd) {
+    const batch = this.#ackBatch;
+    const follows = batch === this.#batch && !batch.isClosed && batch.length === this.#ackLength;
+    if (follows && backlog === this.#ackBacklog && offset === this.#ackEnd && durability <= batch.durability) {
       put48(batch.buffer, batch.length - BOUND_BYTES, offset + 1);
     } else {
-      this.removeOne(backlog, Reason.acknowledged, offset);
-      this.#ackBatch = batch;
+      this.begin(0, true).removeOne(backlog, Reason.acknowledged, offset);
+      this.#ackBatch = this.#batch;
       this.#ackBacklog = backlog;
-      this.#ackLength = batch.length;
+      this.#ackLength = this.#batch.length;
+      this.#ackWrite = this.commit(durability);
     }
     this.#ackEnd = offset + 1;
-    return this.commit(durability);
+    return this.#ackWrite;
   }
 
   command(command: Command): this {
@@ -128,10 +176,12 @@ export class Writer {
   /** Gives the messages in `frames` their offsets. Requires: all earlier frames have been applied. */
   stamp(frames: readonly Frame[]): void {
     const serial = ++this.#stampSerial;
+    this.#lead.end();
     let log: Log | undefined;
     for (const { buffer, start, end } of frames) {
       for (let at = start; at < end; at = recordEnd(buffer, at)) {
         const body = at + RECORD_HEADER_BYTES;
+        if (buffer[body] === RecordType.sequel) (log as Log).nextStamp++;
         if (buffer[body] !== RecordType.message) continue;
         if (log?.id !== messageLog(buffer, body)) log = logOfMessage(this.#state, buffer, body);
         if (log.stampedAt !== serial) {
@@ -143,6 +193,34 @@ export class Writer {
     }
   }
 
+  /** Writes the fixed fields, and returns where the `rest` goes: the parts and the body. */
+  #addMessage(
+    log: Log,
+    prefix: IdPrefix,
+    serial: number,
+    timestamp: number,
+    traits: number,
+    parts: number,
+    rest: number,
+  ): number {
+    const batch = this.#batch;
+    batch.makeWayFor(MESSAGE_FIXED_BYTES + rest);
+    // A declaration in a transaction that may be refused does not count for one that may not.
+    if (log.declaredAt < 2 * batch.frameSerial + (this.#essential ? 1 : 0)) {
+      this.declare(log);
+      batch.makeWayFor(MESSAGE_FIXED_BYTES + rest);
+    }
+    // On a full disk an essential transaction moves to another batch, away from any lead.
+    if (!this.#essential && this.#lead.isFollowedBy(batch, log.id, prefix, serial, timestamp, rest)) {
+      const at = batch.addToFrame(SEQUEL_FIXED_BYTES + rest);
+      this.#lead.writeSequel(batch.buffer, at, traits, parts);
+      return at + SEQUEL_FIXED_BYTES;
+    }
+    const at = batch.addToFrame(MESSAGE_FIXED_BYTES + rest);
+    this.#lead.write(batch, at, log.id, prefix, serial, timestamp, traits, parts);
+    return at + MESSAGE_FIXED_BYTES;
+  }
+
   /** Returns where its bounds go. */
   #beginRemoval({ log, reader }: Backlog, reason: Reason, bounds: number): number {
     const at = this.#batch.add(REMOVAL_RANGES + bounds * BOUND_BYTES);
@@ -152,7 +230,7 @@ export class Writer {
 
   /** Each segment names the subscriptions that it uses, so that repair can do without a checkpoint. */
   #name(audience: Audience): void {
-    const serial = (audience.namedIn = this.#journal.segmentSerial);
+    const serial = (audience.namedIn = this.#journal.pending.segmentSerial);
     for (const subscription of audience.subscriptions) {
       if (this.#namedIn.get(subscription) === serial) continue;
       this.#namedIn.set(subscription, serial);

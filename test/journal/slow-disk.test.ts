@@ -31,6 +31,19 @@ test('a disk that turns slow blocks the main thread once, and is trusted again w
     expect(await blockingSyncsAt(0.1)).toBeGreaterThan(100);
   }));
 
+test('one slow sync of a quick disk sends only the next to the thread pool', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    rig.drive.latency.sync = 0.3;
+    await sendEach(connection, 'q', range(100));
+    rig.drive.latency.sync = 50;
+    await connection.send('q', 'slow');
+    rig.drive.latency.sync = 0.3;
+    const before = rig.drive.counters.blockingSyncs;
+    await sendEach(connection, 'q', range(20));
+    expect(rig.drive.counters.blockingSyncs - before).toBe(19);
+  }));
+
 test('with blockingSync off, nothing is written or synced on the main thread', () =>
   onMachine({ blockingSync: false, segmentBytes: 4096 }, async (rig) => {
     const blocking = new Set<string>();

@@ -36,7 +36,7 @@ export class Application {
     const [{ body, ...options }] = letters.map(({ entry }) => entry);
     const ids = await this.#transact(this.#begin('send', letters), async () =>
       letters.length === 1
-        ? [await this.connection.send(to, body, options)]
+        ? [await this.connection.send(to, body, Object.values(options).some(isSet) ? options : undefined)]
         : this.connection.sendBatch(
             to,
             letters.map(({ entry }) => entry),
@@ -294,3 +294,6 @@ function letGo(copies: readonly Copy[]): void {
 function isUntouched({ deliveries, crashes }: Copy): boolean {
   return deliveries === 0 && crashes < 3;
 }
+
+/** A send with no options at all takes a path of its own. */
+const isSet = (option: unknown) => option !== undefined;

@@ -39,6 +39,7 @@ export class Workload {
       [14 * sending, () => application.send(this.#draft())],
       [6 * sending, () => this.#sendBatch()],
       [4 * sending, () => Promise.all(this.#several(6, () => application.send(this.#draft())))],
+      [3 * sending, () => this.#sendBurst()],
       [5 * sending, () => this.#sendOnce()],
       [14, () => this.#transact()],
       [14, () => application.consume(this.#place(), this.#verdicts())],
@@ -96,6 +97,12 @@ export class Workload {
   #sendBatch(): Promise<void> {
     const to = this.random.pick(ROUTES);
     return this.application.send(...this.#several(8, () => this.#draft(to)));
+  }
+
+  /** Separate sends to one place, most of which become sequels. */
+  #sendBurst(): Promise<unknown> {
+    const to = this.random.pick(ROUTES);
+    return Promise.all(this.#several(8, () => this.application.send({ to, bytes: this.#draft().bytes })));
   }
 
   async #sendOnce(): Promise<void> {

@@ -66,8 +66,9 @@ describe('a store of format version 1', () => {
     expect(sorted(records.flatMap((record) => controlIn(record)?.op ?? []))).toEqual(sorted(OPS));
     expect(sorted(bytesAt(RecordType.removal, 1))).toEqual(Object.values(Reason));
     expect(sorted(bytesAt(RecordType.declaration, 5))).toEqual([0, 1, 2]);
-    expect(sorted(bytesAt(RecordType.message, 1).map((traits) => traits >> 4))).toEqual([0, 1, 2, 4]);
-    const parts = bytesAt(RecordType.message, 2);
+    const ofMessages = (at: number) => [...bytesAt(RecordType.message, at), ...bytesAt(RecordType.sequel, at)];
+    expect(sorted(ofMessages(1).map((traits) => traits >> 4))).toEqual([0, 1, 2, 4]);
+    const parts = ofMessages(2);
     for (const part of Object.values(Part)) expect(parts.some((present) => present & part)).toBe(true);
     expect(tail.at(-1)!.records[0].transaction).toBe(tail.at(-2)!.records.at(-1)!.transaction);
   });

@@ -66,7 +66,8 @@ function entriesOf(
 function decode(buffer: Buffer, at: number, end: number, destinations: Map<number, Destination>): Content {
   const destinationOf = (log: number): Destination => destinations.get(log) ?? { kind: 'queue', name: `(log ${log})` };
   switch (buffer[at]) {
-    case RecordType.message: {
+    case RecordType.message:
+    case RecordType.sequel: {
       const envelope = readMessage(buffer, at, end, destinationOf(messageLog(buffer, at)), true);
       const audience = (messageParts(buffer, at) & Part.audience) === 0 ? undefined : messageAudience(buffer, at, end);
       // Both are decoded on first use, which must not be later, when a failure would end the dump.

@@ -7,9 +7,8 @@ import { toSpoolError } from '../../platform/files.js';
 import type { Platform } from '../../platform/platform.js';
 import { claimEmptyDirectory, kindOfFile } from '../directory.js';
 import type { Log } from '../log.js';
-import { messageLog, messageOffset } from '../message-record.js';
+import { isMessage, messageLog, messageOffset } from '../message-record.js';
 import { NONE } from '../offset-set.js';
-import { RecordType } from '../records.js';
 import type { State } from '../state.js';
 import { Examination, type RepairOptions, type Report, type SalvageOptions, whileClosed } from './examine.js';
 import { Findings } from './findings.js';
@@ -109,9 +108,9 @@ class Copy {
     const records: [Log, number, number][] = [];
     forEachRecord(step, (at, end, standing) => {
       const body = at + RECORD_HEADER_BYTES;
-      if (standing === 'torn' || buffer[body] !== RecordType.message) return;
+      if (standing === 'torn' || !isMessage(buffer, body)) return;
       const offset = messageOffset(buffer, body);
-      if (this.#wanted.get(messageLog(buffer, body)) !== offset || !isSoundMessage(buffer, body, end)) return;
+      if (this.#wanted.get(messageLog(buffer, body)) !== offset || !isSoundMessage(step.frame, body, end)) return;
       const log = this.#state.logs.get(messageLog(buffer, body)) as Log;
       records.push([log, at, end]);
       this.#want(log, offset + 1);

@@ -1,4 +1,4 @@
-import { RECORD_HEADER_BYTES } from '../../journal/frame.js';
+import { type Frame, RECORD_HEADER_BYTES } from '../../journal/frame.js';
 import { queue } from '../../model/destination.js';
 import { BodyKind } from '../../model/envelope.js';
 import { describeThrown } from '../../model/errors.js';
@@ -6,13 +6,14 @@ import { applyCommand, applyMessage, applyOther, logOfMessage } from '../apply.j
 import { FIRST_SUBSCRIPTION } from '../backlog.js';
 import type { Log } from '../log.js';
 import {
-  MESSAGE_FIXED_BYTES,
+  LEAST_MESSAGE_BYTES,
   Part,
+  isMessage,
+  isWellFormed,
   messageAudience,
   messageLog,
   messageOffset,
   messageParts,
-  messagePriority,
   readMessage,
 } from '../message-record.js';
 import { OffsetSet } from '../offset-set.js';
@@ -23,7 +24,6 @@ import type { Findings } from './findings.js';
 import type { Step } from './journal-walk.js';
 import { type FrameStep, type Standing, forEachRecord } from './segment-walk.js';
 
-const LEAST_MESSAGE_BYTES = RECORD_HEADER_BYTES + MESSAGE_FIXED_BYTES;
 /** Subscriptions whose names are lost are made up for, but not without end. */
 const MAX_STAND_INS = 10_000;
 
@@ -120,8 +120,8 @@ export class Replay {
     let problem: string | undefined;
     forEachRecord(step, (at, end, standing) => {
       try {
-        if (isNew) this.#apply(frame.buffer, at + RECORD_HEADER_BYTES, end, standing);
-        else this.#noteCovered(frame.buffer, at + RECORD_HEADER_BYTES, end, standing);
+        if (isNew) this.#apply(frame, at + RECORD_HEADER_BYTES, end, standing);
+        else this.#noteCovered(frame, at + RECORD_HEADER_BYTES, end, standing);
       } catch (error) {
         problem ??= describeThrown(error);
       }
@@ -131,11 +131,12 @@ export class Replay {
     if (isNew) this.#noteGap(undefined);
   }
 
-  #noteCovered(buffer: Buffer, at: number, end: number, standing: Standing): void {
-    if (buffer[at] !== RecordType.message) return;
+  #noteCovered(frame: Frame, at: number, end: number, standing: Standing): void {
+    const { buffer } = frame;
+    if (!isMessage(buffer, at)) return;
     const log = this.state.logs.get(messageLog(buffer, at));
     if (log === undefined) return;
-    checkMessage(buffer, at, end);
+    checkMessage(frame, at, end);
     const track = this.track(log);
     const offset = messageOffset(buffer, at);
     if (offset < track.floor) this.#noteRead(track, offset, standing);
@@ -146,10 +147,11 @@ export class Replay {
     if (standing !== 'whole') fragments.add(offset);
   }
 
-  #apply(buffer: Buffer, at: number, end: number, standing: Standing): void {
+  #apply(frame: Frame, at: number, end: number, standing: Standing): void {
+    const { buffer } = frame;
     const type = buffer[at];
-    if (type === RecordType.message) {
-      if (standing !== 'torn') this.#applyMessage(buffer, at, end, standing);
+    if (isMessage(buffer, at)) {
+      if (standing !== 'torn') this.#applyMessage(frame, at, end, standing);
       return;
     }
     const command = type === RecordType.command ? readControl<Command | Note>(buffer, at, end) : undefined;
@@ -169,9 +171,10 @@ export class Replay {
   }
 
   /** A message of a damaged transaction is applied too: it then waits without being found, which is to be lost. */
-  #applyMessage(buffer: Buffer, at: number, end: number, standing: Standing): void {
+  #applyMessage(frame: Frame, at: number, end: number, standing: Standing): void {
+    const { buffer } = frame;
+    checkMessage(frame, at, end);
     const log = logOfMessage(this.state, buffer, at);
-    checkMessage(buffer, at, end);
     const track = this.track(log);
     const offset = messageOffset(buffer, at);
     if (log === this.state.staging) this.#lastStaged = offset;
@@ -216,8 +219,8 @@ export class Replay {
 const ANYWHERE = queue('-');
 
 /** Whether the parts of the message whose type byte is at `at` fit its record, and can be decoded. */
-export function isSoundMessage(buffer: Buffer, at: number, end: number): boolean {
-  if (end - at < MESSAGE_FIXED_BYTES || messagePriority(buffer, at) > 9) return false;
+export function isSoundMessage({ buffer, start }: Frame, at: number, end: number): boolean {
+  if (!isWellFormed(buffer, start, at, end)) return false;
   try {
     const { bodyKind, headers } = readMessage(buffer, at, end, ANYWHERE, false);
     if (bodyKind === BodyKind.data) readMessage(buffer, at, end, ANYWHERE, true).decodeBody();
@@ -227,6 +230,6 @@ export function isSoundMessage(buffer: Buffer, at: number, end: number): boolean
   }
 }
 
-function checkMessage(buffer: Buffer, at: number, end: number): void {
-  if (!isSoundMessage(buffer, at, end)) throw new RangeError('a message record is malformed');
+function checkMessage(frame: Frame, at: number, end: number): void {
+  if (!isSoundMessage(frame, at, end)) throw new RangeError('a message record is malformed');
 }

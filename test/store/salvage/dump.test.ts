@@ -10,7 +10,7 @@ const contentsIn = (entries: Entry[]) => recordsIn(entries).map(({ content }) =>
 test('lists every segment, frame and record at its position', async () => {
   const files = await grow(SPECIMENS.compacted.runs);
   const { entries } = await new Site(files).dump();
-  const types = ['', 'message', 'declaration', 'removal', 'command', 'note'];
+  const types = ['', 'message', 'declaration', 'removal', 'command', 'note', 'message'];
   expect(entries).toMatchObject(
     segmentsOf(files).flatMap((name) => [
       { kind: 'segment', source: { segment: { name } } },

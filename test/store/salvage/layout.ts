@@ -58,9 +58,11 @@ export function frameWith(files: Files, text: string): StoredFrame {
 }
 
 export function messageIn({ bytes }: StoredRecord) {
-  if (bytes[0] !== 1) return undefined;
-  const id = `ID:${bytes.toString('hex', 19, 29)}-${bytes.readUIntLE(29, 6)}`;
-  return { log: bytes.readUInt32LE(3), offset: bytes.readUIntLE(7, 6), id };
+  if (bytes[0] !== 1 && bytes[0] !== 6) return undefined;
+  const [distance, step] = bytes[0] === 6 ? [bytes.readUInt16LE(3), bytes[5]] : [0, 0];
+  const lead = Buffer.from(bytes.buffer, bytes.byteOffset - distance, 35);
+  const id = `ID:${lead.toString('hex', 19, 29)}-${lead.readUIntLE(29, 6) + step}`;
+  return { log: lead.readUInt32LE(3), offset: lead.readUIntLE(7, 6) + step, id };
 }
 
 export function controlIn({ bytes }: StoredRecord): { op: string } | undefined {

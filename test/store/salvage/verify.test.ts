@@ -137,6 +137,7 @@ describe('files that are sound in themselves', () => {
     ['an unknown type', Buffer.of(9), 'unknown type 9'],
     ['an unknown command', commandRecord({ op: 'levitate' }), 'a command is unknown'],
     ['a short message', Buffer.of(1, 4, 0, 2, 0, 0, 0), 'a message record is malformed'],
+    ['a sequel without a lead', Buffer.of(6, 4, 0, 60, 0, 1, 120), 'a message record is malformed'],
     ['an empty record', Buffer.of(), 'no intact frame is there'],
   ])('a frame with %s is damage, and no torn tail', async (_, record, problem) => {
     const site = new Site(closed).append(record);

@@ -1,0 +1,28 @@
+import type { IdPrefix } from '../model/ids.js';
+
+/**
+ * Resolves sends with their ids. Consecutive sends that share a write share one handler as well, which counts:
+ * the handlers of a promise run in their order.
+ */
+export class Receipts {
+  readonly #prefix: IdPrefix;
+  #write: Promise<void> | undefined = undefined;
+  #lastSerial: number = 0;
+  #nextId: () => string = () => '';
+
+  constructor(prefix: IdPrefix) {
+    this.#prefix = prefix;
+  }
+
+  after(write: Promise<void>, serial: number): Promise<string> {
+    if (write !== this.#write || serial !== this.#lastSerial + 1) this.#begin(write, serial);
+    this.#lastSerial = serial;
+    return write.then(this.#nextId);
+  }
+
+  #begin(write: Promise<void>, serial: number): void {
+    const prefix = this.#prefix;
+    this.#write = write;
+    this.#nextId = () => prefix.id(serial++);
+  }
+}

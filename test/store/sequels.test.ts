@@ -1,0 +1,137 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import type { Connection, Message, SendOptions } from '../../src/index.js';
+import { HOUR, range, take } from '../support/messages.js';
+import { type Rig, browse, drained, onMachine, sendAll, texts } from '../support/simulated/rig.js';
+import { rejectsWith } from '../support/temp.js';
+import { framesOf, messageIn } from './salvage/layout.js';
+
+const QUEUES = ['a', 'b'];
+const OPTIONS: (SendOptions | undefined)[] = [{}, { properties: { n: 1 } }, { ttl: HOUR, group: 'g' }, { type: 't' }];
+
+const recordsOf = (rig: Rig) =>
+  framesOf(new Map(rig.files('segment').map((path) => [path, rig.drive.read(path)])))
+    .flatMap(({ records }) => records)
+    .filter(messageIn);
+const typesOf = (rig: Rig) => recordsOf(rig).map(({ bytes }) => bytes[0]);
+/** As text, which is compared far more quickly. */
+const essence = ({ id, offset, body, timestamp, properties, type, group, expiration }: Message) => ({
+  ...{ id, offset, body: textOf(body) },
+  rest: JSON.stringify([timestamp, properties, type, group, expiration]),
+});
+const textOf = (body: unknown) => `${(body as object).constructor.name} ${String(body)}`;
+const contents = async (connection: Connection, queue: string) => (await browse(connection, queue)).map(essence);
+
+/** Sends that are alike, made without waiting. Their lengths lie around the limits of a sequel and of a frame. */
+const streak = fc.record({
+  sender: fc.nat(1),
+  queue: fc.constantFrom(...QUEUES),
+  count: fc.constantFrom(1, 2, 3, 20, 300),
+  bytes: fc.constantFrom(0, 21, 22, 23, 200, 600),
+  kind: fc.constantFrom('text', 'bytes', 'data'),
+  options: fc.option(fc.constantFrom(...OPTIONS), { nil: undefined, freq: 2 }),
+  isAwaited: fc.boolean(),
+});
+
+test('any mix of streaks reads the same from memory, from disk and after a rewrite', () =>
+  fc.assert(
+    fc.asyncProperty(fc.array(streak, { minLength: 1, maxLength: 6 }), (streaks) =>
+      onMachine({ segmentBytes: 128 * 1024 }, async (rig) => {
+        const senders = [await rig.open(), await rig.open()];
+        const sent: { queue: string; body: unknown; id: Promise<string> }[] = [];
+        for (const { sender, queue, count, bytes, kind, options, isAwaited } of streaks) {
+          for (const text of texts(count, bytes, sent.length).map((text) => text.slice(0, bytes))) {
+            const body = kind === 'text' ? text : kind === 'bytes' ? Buffer.from(text) : [text];
+            sent.push({ queue, body, id: senders[sender].send(queue, body, options) });
+          }
+          if (isAwaited) await sent.at(-1)!.id;
+        }
+        const ids = await Promise.all(sent.map(({ id }) => id));
+        expect(recordsOf(rig).map((record) => messageIn(record)!.id)).toEqual(ids);
+        const live = await Promise.all(QUEUES.map((queue) => contents(senders[0], queue)));
+        QUEUES.forEach((queue, i) => {
+          const expected = sent.flatMap(({ body }, n) => (sent[n].queue === queue ? [[ids[n], textOf(body)]] : []));
+          expect(live[i].map(({ id, body }) => [id, body])).toEqual(expected);
+          expect(live[i].map(({ offset }) => offset)).toEqual(range(expected.length, 1));
+        });
+
+        const connection = await rig.reboot();
+        expect(await Promise.all(QUEUES.map((queue) => contents(connection, queue)))).toEqual(live);
+        await sendAll(connection, 'b', texts(40, 3000));
+        await connection.admin.purge('b');
+        await connection.admin.compact();
+        expect(await contents(await rig.reboot(), 'a')).toEqual(live[0]);
+      }).then(() => undefined),
+    ),
+    { seed: 1, numRuns: 40 },
+  ));
+
+test('a lead has up to 255 sequels, and a message of under 32 bytes is none', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    await sendAll(connection, 'q', [...texts(257, 22), ...texts(2, 21)]);
+    expect(typesOf(rig)).toEqual([1, ...Array(255).fill(6), 1, 1, 1]);
+    expect(recordsOf(rig)[1].bytes.length).toBe(32 - 4);
+  }));
+
+test('a rewrite keeps a sequel whose lead is dead', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    await sendAll(connection, 'q', texts(10, 1000));
+    const before = await contents(connection, 'q');
+    await take(await connection.createSession('auto').createConsumer('q'), 8);
+    await connection.admin.compact();
+    expect(typesOf(rig)).toEqual([1, 1]);
+    expect(await contents(await rig.reboot(), 'q')).toEqual(before.slice(8));
+  }));
+
+test('compaction leaves a segment that a rewrite would make larger, and stats count what is stored', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    await sendAll(connection, 'q', texts(2000, 22));
+    await take(await connection.createSession('auto').createConsumer('q'), 1);
+    const { disk } = await connection.admin.stats();
+    expect(disk.liveBytes / (2000 * 32)).toBeCloseTo(1, 1);
+    expect(disk.holders[0].bytes / disk.liveBytes).toBeCloseTo(1, 2);
+
+    const session = connection.createSession('transacted');
+    await (await session.createConsumer('q')).receiveBatch(900);
+    await session.commit();
+    await connection.admin.compact();
+    expect(typesOf(rig)).toHaveLength(2000);
+  }));
+
+test('a timestamp lies between the call and its end, and those of one connection never run backwards', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const { clock } = rig.machine;
+    rig.drive.latency.sync = 50;
+    const calls: Promise<number[]>[] = [];
+    for (const i of range(60)) {
+      const start = clock.now();
+      const sending = connection.send('q', 'x'.repeat(30), i % 7 === 6 ? {} : undefined);
+      calls.push(sending.then(() => [start, clock.now()]));
+      await rig.sleep(3);
+    }
+    const spans = await Promise.all(calls);
+    const times = (await browse(connection, 'q')).map(({ timestamp }) => timestamp);
+    expect(times.filter((time, i) => time < spans[i][0] || time > spans[i][1])).toEqual([]);
+    expect(times).toEqual(times.toSorted((a, b) => a - b));
+    expect(typesOf(rig).filter((type) => type === 6).length).toBeGreaterThan(30);
+  }));
+
+test('a full disk refuses a streak of sends, and keeps the acks and moves among them', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    await sendAll(connection, 'in', texts(2, 100));
+    const session = connection.createSession('transacted');
+    const messages = await (await session.createConsumer('in')).receiveBatch(2);
+    rig.failNext('write', /\.seg$/, { error: 'ENOSPC' });
+    const refused = texts(3, 100).map((body) => connection.send('out', body));
+    for (const { body } of messages) void session.send('out', body);
+    const moved = session.commit();
+    refused.push(...texts(3, 100).map((body) => connection.send('out', body)));
+    await Promise.all([moved, ...refused.map((send) => rejectsWith(send, 'STORE_FULL'))]);
+    const after = await rig.reboot();
+    expect([await drained(after, 'in'), await drained(after, 'out')]).toEqual([[], texts(2, 100)]);
+  }));

@@ -34,7 +34,7 @@ export class Repeats {
   isRepeat(envelope: Envelope, { destination, policy }: Route): boolean {
     const { b: origin } = envelope.headers;
     const window = policy.dedupWindow ?? DEFAULT_DEDUP_WINDOW_MS;
-    if (origin !== undefined) envelope.duplicateOf = this.#checkOrigin(envelope, destination, origin);
+    if (origin !== undefined) envelope.duplicateOf = this.#checkOrigin(envelope, destination, origin.via ?? origin);
     if (envelope.dedupId !== undefined && window > 0) envelope.duplicateOf ??= this.#checkKey(envelope, window);
     return envelope.duplicateOf !== undefined;
   }

@@ -15,7 +15,8 @@ const SEND_OPTIONS = new Set([
   ...['group', 'dedupId', 'origin', 'untyped'],
 ]);
 const BATCH_ENTRY = new Set([...SEND_OPTIONS, 'body']);
-const ORIGIN = new Set(['store', 'destination', 'subscription', 'offset']);
+const PLACE = new Set(['store', 'destination', 'subscription', 'offset']);
+const ORIGIN = new Set([...PLACE, 'via']);
 
 /** Checks what an application sends, and makes envelopes of it. */
 export class Composer {
@@ -187,16 +188,17 @@ function headersOf(options: SendOptions): Headers | undefined {
   return headers;
 }
 
-function copyOrigin(origin: Origin): Origin {
-  checkOptions('origin', origin, ORIGIN);
-  const { store, destination, subscription, offset } = origin;
-  checkName('origin.store', store);
-  checkInteger('origin.offset', offset ?? null, 0, 2 ** 48);
-  if (subscription !== undefined) checkName('origin.subscription', subscription, MAX_KEY_BYTES);
+function copyOrigin(origin: Origin, name: string = 'origin', fields: ReadonlySet<string> = ORIGIN): Origin {
+  checkOptions(name, origin, fields);
+  const { store, destination, subscription, offset, via } = origin;
+  checkName(`${name}.store`, store);
+  checkInteger(`${name}.offset`, offset ?? null, 0, 2 ** 48);
+  if (subscription !== undefined) checkName(`${name}.subscription`, subscription, MAX_KEY_BYTES);
   return {
     store,
     destination: toDestination(destination),
     ...(subscription !== undefined && { subscription }),
     offset,
+    ...(via !== undefined && { via: copyOrigin(via, 'origin.via', PLACE) }),
   };
 }

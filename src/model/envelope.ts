@@ -18,6 +18,8 @@ export interface Origin {
   readonly destination: Destination;
   readonly subscription?: string;
   readonly offset: number;
+  /** The last queue that a bridge took it from, if that is a later place. A repeat is then told by this. */
+  readonly via?: Omit<Origin, 'via'>;
 }
 
 /** The headers that most messages lack. They are stored as one MessagePack map under these short keys. */

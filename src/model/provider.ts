@@ -73,6 +73,8 @@ export interface Provider {
   claim(name: string, again?: boolean): Promise<void>;
   unclaim(name: string): Promise<void>;
 
+  /** Where no other call shows it: resolves once the broker has answered. */
+  ping?(): Promise<void>;
   stats(): Promise<Stats>;
   compact(): Promise<void>;
   backup(directory: string): Promise<void>;

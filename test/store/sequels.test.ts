@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Connection, Message, SendOptions } from '../../src/index.js';
-import { HOUR, range, take } from '../support/messages.js';
+import { HOUR, bodies, range, take } from '../support/messages.js';
 import { type Rig, browse, drained, onMachine, sendAll, texts } from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
 import { framesOf, messageIn } from './salvage/layout.js';
@@ -104,14 +104,17 @@ test('compaction leaves a segment that a rewrite would make larger, and stats co
 test('a timestamp lies between the call and its end, and those of one connection never run backwards', () =>
   onMachine({}, async (rig) => {
     const connection = await rig.open();
+    const session = connection.createSession('transacted');
     const { clock } = rig.machine;
     rig.drive.latency.sync = 50;
     const calls: Promise<number[]>[] = [];
     for (const i of range(60)) {
       const start = clock.now();
-      const sending = connection.send('q', 'x'.repeat(30), i % 7 === 6 ? {} : undefined);
-      calls.push(sending.then(() => [start, clock.now()]));
+      const isKept = i % 7 === 6;
+      const sending = (isKept ? session : connection).send('q', 'x'.repeat(30));
+      const ended = sending.then(() => [start, clock.now()]);
       await rig.sleep(3);
+      calls.push(isKept ? session.commit().then(() => ended) : ended);
     }
     const spans = await Promise.all(calls);
     const times = (await browse(connection, 'q')).map(({ timestamp }) => timestamp);
@@ -127,11 +130,38 @@ test('a full disk refuses a streak of sends, and keeps the acks and moves among 
     const session = connection.createSession('transacted');
     const messages = await (await session.createConsumer('in')).receiveBatch(2);
     rig.failNext('write', /\.seg$/, { error: 'ENOSPC' });
-    const refused = texts(3, 100).map((body) => connection.send('out', body));
+    const refused = texts(3, 100).map((body) => connection.send('out', body, {}));
     for (const { body } of messages) void session.send('out', body);
     const moved = session.commit();
     refused.push(...texts(3, 100).map((body) => connection.send('out', body)));
     await Promise.all([moved, ...refused.map((send) => rejectsWith(send, 'STORE_FULL'))]);
     const after = await rig.reboot();
     expect([await drained(after, 'in'), await drained(after, 'out')]).toEqual([[], texts(2, 100)]);
+  }));
+
+test('a consumer that pauses among sequels reads on correctly once their batch has left memory', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const consumer = await connection.createSession('individual').createConsumer('q');
+    await connection.send('q', 'takes the lease');
+    await take(consumer, 1);
+    await sendAll(connection, 'q', texts(4, 30));
+    const first = await take(consumer, 2);
+    // These lie at the same places in the same buffers.
+    for (const round of range(8, 1)) await sendAll(connection, 'q', texts(4, 30, 100 * round));
+    expect(bodies([...first, ...(await take(consumer, 2))])).toEqual(texts(4, 30));
+  }));
+
+test('a consumer among plain messages still meets the priorities, delays and groups that come after them', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const consumer = await connection.createSession('individual').createConsumer('q');
+    await sendAll(connection, 'q', ['a', 'b', 'c']);
+    const [a] = await take(consumer, 1);
+    await connection.send('q', 'late', { delay: HOUR });
+    await connection.send('q', 'low', { priority: 1 });
+    await connection.send('q', 'd');
+    await connection.send('q', 'high', { priority: 9 });
+    await a.nack({ delay: 0 });
+    expect(bodies(await consumer.receiveBatch(10, { timeout: 0 }))).toEqual(['high', 'a', 'b', 'c', 'd', 'low']);
   }));

@@ -5,8 +5,9 @@ import { encodeEndFrame } from './frame.js';
 import type { Segment } from './segment.js';
 import { SyncTimes } from './sync-times.js';
 
-/** The file is extended this far ahead: a sync that need not change the file's size is a third faster. */
-const EXTEND_BYTES = 2 ** 20;
+/** The file is extended ahead by half its size, within these bounds: a sync that need not change it is a third faster. */
+const MIN_EXTEND_BYTES = 2 ** 20;
+const MAX_EXTEND_BYTES = 4 * 2 ** 20;
 /** More than this is never written on the main thread. */
 const MAX_BLOCKING_BYTES = 512 * 1024;
 /** Syncs run on the main thread only while their recent average is below this. */
@@ -80,7 +81,7 @@ export class SegmentWriter {
   append(bytes: Buffer, sync: boolean, limit: number): Promise<void> | undefined {
     const position = this.segment.size;
     const end = position + bytes.length;
-    const fileBytes = end <= this.fileBytes ? this.fileBytes : Math.max(end, Math.min(end + EXTEND_BYTES, limit));
+    const fileBytes = end <= this.fileBytes ? this.fileBytes : Math.max(end, Math.min(extended(end), limit));
     const small = end - (sync ? this.synced : position) <= MAX_BLOCKING_BYTES;
     if (!small || !this.#pace.mayBlock) return this.#appendOnPool(bytes, sync, fileBytes);
 
@@ -138,4 +139,8 @@ export class SegmentWriter {
     await syncFile(this.file, this.path);
     this.synced = position;
   }
+}
+
+function extended(size: number): number {
+  return size + Math.min(Math.max(size >>> 1, MIN_EXTEND_BYTES), MAX_EXTEND_BYTES);
 }

@@ -104,23 +104,35 @@ test('compaction leaves a segment that a rewrite would make larger, and stats co
 test('a timestamp lies between the call and its end, and those of one connection never run backwards', () =>
   onMachine({}, async (rig) => {
     const connection = await rig.open();
-    const session = connection.createSession('transacted');
     const { clock } = rig.machine;
     rig.drive.latency.sync = 50;
     const calls: Promise<number[]>[] = [];
     for (const i of range(60)) {
       const start = clock.now();
-      const isKept = i % 7 === 6;
-      const sending = (isKept ? session : connection).send('q', 'x'.repeat(30));
-      const ended = sending.then(() => [start, clock.now()]);
+      const sending = connection.send('q', 'x'.repeat(30), i % 7 === 6 ? {} : undefined);
+      calls.push(sending.then(() => [start, clock.now()]));
       await rig.sleep(3);
-      calls.push(isKept ? session.commit().then(() => ended) : ended);
     }
     const spans = await Promise.all(calls);
     const times = (await browse(connection, 'q')).map(({ timestamp }) => timestamp);
     expect(times.filter((time, i) => time < spans[i][0] || time > spans[i][1])).toEqual([]);
     expect(times).toEqual(times.toSorted((a, b) => a - b));
     expect(typesOf(rig).filter((type) => type === 6).length).toBeGreaterThan(30);
+  }));
+
+test('a send that waits for the disk gets no later time than the next, which was made before it was written', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const session = connection.createSession('transacted');
+    rig.drive.latency.sync = 50;
+    void connection.send('busy', 'keeps the disk busy');
+    await rig.sleep(1);
+    const start = rig.machine.clock.now();
+    void connection.send('q', 'first');
+    await session.send('q', 'second');
+    await rig.sleep(3);
+    await session.commit();
+    expect((await browse(connection, 'q')).map(({ timestamp }) => timestamp)).toEqual([start, start]);
   }));
 
 test('a full disk refuses a streak of sends, and keeps the acks and moves among them', () =>

@@ -1,5 +1,5 @@
 import type { Connection } from '../client/types.js';
-import { type Destination, formatDestination } from '../model/destination.js';
+import type { Destination } from '../model/destination.js';
 import type { Envelope, Origin } from '../model/envelope.js';
 import type { BatchEntry } from '../model/options.js';
 import type { Delivery } from '../model/provider.js';
@@ -54,16 +54,16 @@ export class Courier {
     return this.#target.sendBatch(this.#to ?? parcel[0].envelope.destination, entries);
   }
 
-  /** A dead letter starts anew, and so does a message that has come home. Either would be dropped where it has been. */
+  /**
+   * A queue gives its message up, so wherever that arrives it is no repeat of what came before: it is told by this
+   * queue's offset from here on. A topic gives a copy, and one that returns is an echo, as between two mirrors.
+   */
   #originOf({ destination, offset, headers: { b: first, o: failure } }: Envelope): Origin | undefined {
     // RabbitMQ has no offsets. Without an origin, the id is all that tells a repeat.
     if (offset === 0) return failure !== undefined && this.#target.capabilities.dedup ? undefined : first;
-    // A topic's message that has come home is an echo, as from two stores that mirror each other.
-    const isHome =
-      destination.kind === 'queue' &&
-      first?.store === this.#source.store &&
-      formatDestination(first.destination) === formatDestination(destination);
-    return first === undefined || isHome || failure !== undefined ? { ...this.#source, destination, offset } : first;
+    const here = { ...this.#source, destination, offset };
+    if (first === undefined) return here;
+    return destination.kind === 'queue' ? { ...first, via: here } : first;
   }
 
   #entryFor(envelope: Envelope, now: number): BatchEntry {

@@ -56,7 +56,14 @@ test('headers, the remaining time to live and the first origin last over two hop
   const [message] = await take(await consumerOf(third, 'in'), 1);
   expect(message).toMatchObject({ ...kept, body, deliveryCount: 1 });
   expect(message.properties).toEqual({ n: 1 });
-  expect(message.origin).toEqual({ store: first.storeId, destination: topic('t.a'), subscription: 's', offset: 1 });
+  const via = { store: second.storeId, destination: queue('out'), offset: 1 };
+  expect(message.origin).toEqual({
+    store: first.storeId,
+    destination: topic('t.a'),
+    subscription: 's',
+    offset: 1,
+    via,
+  });
   expect(message.expiration).toBeGreaterThanOrEqual(before + HOUR);
   expect(message.expiration! - message.timestamp).toBeLessThan(HOUR - 900);
 });
@@ -97,8 +104,8 @@ test.each(['bridge', 'connection'])('closing the %s while it waits counts no del
   expect(labels(await drain(await consumerOf(await store({}, directory), 'out')))).toBe('1 2');
 });
 
-test('a send whose confirmation was lost is repeated, and stored once', async () => {
-  const [source, target] = [await store(), await store()];
+test.each(['first', 'second'])('on the %s hop, a send whose confirmation was lost is stored once', async (hop) => {
+  const [earlier, source, target] = [await store(), await store(), await store()];
   const sendBatch = target.sendBatch.bind(target);
   let calls = 0;
   target.sendBatch = async (...args) => {
@@ -106,7 +113,9 @@ test('a send whose confirmation was lost is repeated, and stored once', async ()
     if (calls++ % 3 === 0) throw new SpoolError('IN_DOUBT', 'The line was cut.');
     return ids;
   };
-  await fill(source, 200);
+  await fill(hop === 'first' ? source : earlier, 200);
+  await bridge({ connection: earlier, from: 'out' }, { connection: source });
+  await emptied(earlier);
   await link(source, target);
   await emptied(source);
   expect(bodies(await drain(await consumerOf(target, 'in')))).toEqual(range(200));
@@ -211,6 +220,30 @@ test('a queue that is moved back and forth keeps its messages', async () => {
     await running.close();
   }
   expect(labels(await drain(await consumerOf(stores[0], 'out')))).toBe('0 1 2');
+});
+
+test.each([
+  ['queue', 'out'],
+  ['topic', topic('t')],
+])('a message that returns to a later store of its way, through a %s, is kept each time', async (_, stop) => {
+  const [a, b, c] = [await store(), await store(), await store()];
+  const subscription = typeof stop === 'string' ? undefined : 'back';
+  const move = async (connection: Connection, from: Target, target: Connection, to: Target) => {
+    const source = { connection, from, subscription: from === stop ? subscription : undefined };
+    const running = await bridge(source, { connection: target, to });
+    await eventually(() => expect(running.forwarded).toBe(3));
+    await running.close();
+  };
+  await (await consumerOf(c, stop, { subscription })).close();
+  await fill(a, 3);
+  await move(a, queue('out'), b, 'in');
+  for (let round = 0; round < 2; round++) {
+    await move(b, 'in', c, stop);
+    await move(c, stop, b, 'in');
+  }
+  const received = await drain(await consumerOf(b, 'in'));
+  expect(labels(received)).toBe('0 1 2');
+  expect(received.map(({ origin }) => [origin?.store, origin?.offset])).toEqual([1, 2, 3].map((n) => [a.storeId, n]));
 });
 
 test('two stores that mirror a topic to each other come to rest', async () => {

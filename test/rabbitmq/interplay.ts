@@ -207,6 +207,19 @@ export function interplay(getCluster: () => RabbitCluster): void {
     expect(await next(consumer)).toMatchObject({ group: 'g', origin: { store: source.storeId, offset: 1 } });
   });
 
+  test('a bridged message that leaves a store for the cluster, and comes back, is kept', async (cluster) => {
+    const connection = await open(cluster.url());
+    const [source, target] = [await open(tempDirectory()), await open(tempDirectory())];
+    await source.send('q', 'a');
+    const hops = [source, target, connection, target];
+    for (const i of range(3)) {
+      const running = await bridge({ connection: hops[i], from: 'q' }, { connection: hops[i + 1] });
+      await eventually(() => expect(running.forwarded).toBe(1));
+      await running.close();
+    }
+    expect(await drain(await target.consumerOf('q'))).toMatchObject([{ body: 'a', origin: { store: source.storeId } }]);
+  });
+
   test('under a memory alarm sends wait, while consuming goes on', async (cluster) => {
     const connection = await open(cluster.url('', [2]));
     const hasty = await eventually(() => open(cluster.url('timeout=1000', [2])));

@@ -1,3 +1,4 @@
+import { ClientConnection } from '../client/connection.js';
 import type { Connection } from '../client/types.js';
 import { DONE } from '../model/deferred.js';
 import { SpoolError, hasCode, ignore } from '../model/errors.js';
@@ -38,9 +39,10 @@ function inTime<T>(limitMs: number, answer: Promise<T>): Promise<T> {
 async function probe(connection: Connection): Promise<void> {
   // This throws whatever has ended the connection.
   await connection.createSession('auto').close();
-  // Listing what is prepared is the cheapest call that reaches the broker. To be refused is an answer too.
-  await connection.xa.recover().catch((error: unknown) => {
-    if (!hasCode(error, 'UNAUTHORIZED') && !hasCode(error, 'UNSUPPORTED')) throw error;
+  // Listing what is prepared is the cheapest call that reaches a store. To be refused the right is an answer too.
+  await connection.xa.recover().catch(async (error: unknown) => {
+    if (hasCode(error, 'UNSUPPORTED')) await ClientConnection.linkOf(connection).provider.ping?.();
+    else if (!hasCode(error, 'UNAUTHORIZED')) throw error;
   });
 }
 

@@ -11,15 +11,16 @@ export function pauseAfter(failures: number): number {
   return Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (1 - Math.random() / 2);
 }
 
+export function silence(limitMs: number): never {
+  throw new SpoolError('DISCONNECTED', `RabbitMQ did not answer within ${limitMs} ms.`);
+}
+
 /** Repeats `work` while it fails for want of a cluster, for up to `limitMs`. */
 export async function persist<T>(clock: Clock, limitMs: number, work: () => Promise<T>): Promise<T> {
   const deadline = clock.monotonic() + limitMs;
-  const late = (): never => {
-    throw new SpoolError('DISCONNECTED', `RabbitMQ did not answer within ${limitMs} ms.`);
-  };
   for (let failures = 0; ; failures++) {
     try {
-      return await within(clock, deadline - clock.monotonic(), work(), late);
+      return await within(clock, deadline - clock.monotonic(), work(), () => silence(limitMs));
     } catch (thrown) {
       const [error, pause] = [explain(thrown), pauseAfter(failures)];
       if (!hasCode(error, 'DISCONNECTED') || clock.monotonic() + pause >= deadline) throw error;

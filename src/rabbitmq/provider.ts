@@ -13,11 +13,11 @@ import { within } from '../platform/deadline.js';
 import { type Address, parseAddress } from './address.js';
 import type { RabbitDelivery } from './delivery.js';
 import { Dialer } from './dialer.js';
-import { unsupported } from './failures.js';
+import { explain, unsupported } from './failures.js';
 import { type FeedHost, RabbitFeed } from './feed.js';
 import { SUBSCRIBER_PREFIX, TEMPORARY_PREFIX, digest, isTemporary } from './names.js';
 import { Outgoing } from './outgoing.js';
-import { persist } from './patience.js';
+import { persist, silence } from './patience.js';
 import { Publisher } from './publisher.js';
 import { Settlement } from './settlement.js';
 import { deleteSubscription, exclusiveQueue, queueSource, stillInUse, topicSource } from './source.js';
@@ -150,6 +150,13 @@ class RabbitProvider implements Provider {
     this.#temporaries.add(name);
     await this.#persist(() => exclusiveQueue(name).make(this.#receiving.uplink));
     return queue(name);
+  }
+
+  /** It opens a channel on the socket that a broker under strain still reads from. */
+  async ping(): Promise<void> {
+    const { uplink, clock, timeoutMs } = this.#receiving;
+    const answer = uplink.withChannel(() => DONE).catch((error: unknown) => Promise.reject(explain(error)));
+    await within(clock, timeoutMs, answer, () => silence(timeoutMs));
   }
 
   browse(): never {

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { topic } from '../../src/index.js';
 import { launch } from '../cli/run.js';
+import { start as startConsole } from '../console/support.js';
 import { bodies, drain, eventually, expectNext, next, range, take } from '../support/messages.js';
 import { type RabbitCluster, freePorts } from '../support/rabbitmq.js';
 import { rejectsWith, tempDirectory } from '../support/temp.js';
@@ -79,6 +80,17 @@ export function outages(getCluster: () => RabbitCluster): void {
     expect(await consumer.receive({ timeout: 10 })).toBeNull();
     await Promise.all([rejectsWith(connection.send('q', 'never'), 'DISCONNECTED'), connection.close()]);
     expect(await drain(await (await open(cluster.url())).consumerOf('q'))).toEqual([]);
+  });
+
+  test('/healthz fails while no host answers, and recovers with the link', async (cluster) => {
+    const relay = await relayTo(cluster.ports[0]);
+    const { ask } = await startConsole(await open(relay.url()));
+    const healthy = () => eventually(async () => expect((await ask('GET', '/healthz')).status).toBe(200));
+    await healthy();
+    relay.cut();
+    expect(await ask('GET', '/healthz')).toMatchObject({ status: 503, json: { code: 'DISCONNECTED' } });
+    relay.mend();
+    await healthy();
   });
 
   test("a transaction's ack does not go before its sends are confirmed", async (cluster) => {

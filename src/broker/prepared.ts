@@ -1,3 +1,4 @@
+import type { Destination } from '../model/destination.js';
 import type { Envelope, Headers } from '../model/envelope.js';
 import { SpoolError, ignore, show } from '../model/errors.js';
 import { type Backlog, type Mark, Phase } from '../store/backlog.js';
@@ -14,6 +15,8 @@ import { Pace } from './walk.js';
 export const MAX_PREPARED = 100_000;
 /** Sends up to this size in all are also kept in memory, so that a commit which follows soon need not read them. */
 const MAX_KEPT_BYTES = 2 ** 20;
+/** Copying a body up to this size costs less than packing its headers. */
+const SMALL_BYTES = 1024;
 
 interface Send {
   readonly envelope: Envelope;
@@ -23,10 +26,14 @@ interface Send {
 /** The store as a participant in two-phase commit. Sends wait in a log of their own, and are routed at commit. */
 export class PreparedTransactions {
   readonly #broker: Broker;
-  /** The xids whose prepare or outcome is being written. */
+  /** The xids whose prepare or outcome is being written. Each promise's first listener removes it. */
   readonly #busy: Map<string, Promise<unknown>> = new Map();
   readonly #kept: Map<string, { readonly sends: Send[]; readonly bytes: number }> = new Map();
   #keptBytes: number = 0;
+  /** The last send that had no headers and no dedupId, as it was staged. The next is likely to differ only in its body. */
+  #lastBare:
+    | { readonly to: Destination; readonly clientId: string | undefined; readonly headers: Uint8Array | undefined }
+    | undefined = undefined;
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -36,9 +43,9 @@ export class PreparedTransactions {
   restore(): void {
     const { state, reader } = this.#broker.store;
     for (const prepared of state.prepared.values()) {
-      for (const [dispatcher, offset] of this.#holdings(prepared)) {
+      this.#forHeld(prepared, (dispatcher, offset) => {
         dispatcher.park(offset, reader.groupOf(dispatcher.backlog.log, offset));
-      }
+      });
     }
   }
 
@@ -61,39 +68,24 @@ export class PreparedTransactions {
     }
     this.#rehearse(sends, acks, clientId);
     const draft = new Draft(this.#broker);
-    for (const envelope of sends) {
-      const s = { to: envelope.destination, dedupId: envelope.dedupId, clientId };
-      draft.place(state.staging, envelope.forward(state.staging.destination, { ...envelope.headers, s }));
-    }
-    const holdings = new Map<Dispatcher, Holding>();
-    for (const { dispatcher, envelope, deliveryCount } of acks) {
-      const { log, reader, marks } = dispatcher.backlog;
-      if (!holdings.has(dispatcher)) holdings.set(dispatcher, { log: log.id, reader, offsets: [] });
-      holdings.get(dispatcher)?.offsets.push(envelope.offset);
-      // It goes first, so that a rollback after any crash knows the count. No mark means a first delivery.
-      if (deliveryCount > 1 || marks.has(envelope.offset)) markSeen(dispatcher, envelope.offset, deliveryCount);
-    }
-    draft.command({
-      op: 'prepare',
-      xid,
-      time: store.clock.now(),
-      staged: sends.length,
-      holdings: [...holdings.values()],
-    });
+    for (const envelope of sends) draft.place(state.staging, this.#staged(envelope, clientId));
+    draft.command({ op: 'prepare', xid, time: store.clock.now(), staged: sends.length, holdings: hold(acks) });
     const write = draft.write(acks.length > 0 ? 'move' : 'send', Durability.synced);
     this.#keep(xid, sends, clientId, draft.bytes);
-    const parked = write.then(
-      () => acks.forEach(({ dispatcher, envelope }) => dispatcher.park(envelope.offset, envelope.groupHash)),
-      (error: unknown) => {
-        this.#takeKept(xid);
-        throw error;
-      },
-    );
-    await this.#exclusively(xid, parked);
+    this.#busy.set(xid, write);
+    try {
+      await write;
+    } catch (error) {
+      this.#takeKept(xid);
+      throw error;
+    } finally {
+      this.#busy.delete(xid);
+    }
+    for (const { dispatcher, envelope } of acks) dispatcher.park(envelope.offset, envelope.groupHash);
   }
 
   async settle(xid: string, outcome: 'commit' | 'rollback', reason: string | undefined): Promise<void> {
-    while (this.#busy.has(xid)) await this.#busy.get(xid);
+    while (this.#busy.has(xid)) await this.#busy.get(xid)?.catch(ignore);
     const prepared = this.#broker.store.state.prepared.get(xid);
     if (prepared === undefined) {
       throw new SpoolError(
@@ -101,11 +93,17 @@ export class PreparedTransactions {
         `No transaction is prepared as ${show(xid)}. It may have been settled already.`,
       );
     }
-    await this.#exclusively(xid, outcome === 'commit' ? this.#commit(prepared) : this.#rollBack(prepared, reason));
+    const work = outcome === 'commit' ? this.#commit(prepared) : this.#rollBack(prepared, reason);
+    this.#busy.set(xid, work);
+    try {
+      await work;
+    } finally {
+      this.#busy.delete(xid);
+    }
   }
 
   async list(): Promise<string[]> {
-    await Promise.all(this.#busy.values());
+    await Promise.allSettled(this.#busy.values());
     return [...this.#broker.store.state.prepared.keys()];
   }
 
@@ -116,6 +114,23 @@ export class PreparedTransactions {
     for (const { dispatcher, envelope } of acks)
       rehearsal.remove(dispatcher.backlog, Reason.acknowledged, envelope.offset);
     rehearsal.checkCaps();
+  }
+
+  #staged(envelope: Envelope, clientId: string | undefined): Envelope {
+    const { destination } = this.#broker.store.state.staging;
+    const { destination: to, dedupId } = envelope;
+    const isBare =
+      envelope.packedHeaders === undefined && dedupId === undefined && envelope.payloadBytes <= SMALL_BYTES;
+    const last = this.#lastBare;
+    if (isBare && last?.to.name === to.name && last.to.kind === to.kind && last.clientId === clientId) {
+      const staged = envelope.copy();
+      staged.destination = destination;
+      staged.packedHeaders = last.headers;
+      return staged;
+    }
+    const staged = envelope.forward(destination, { ...envelope.headers, s: { to, dedupId, clientId } });
+    if (isBare) this.#lastBare = { to, clientId, headers: staged.packedHeaders };
+    return staged;
   }
 
   #keep(xid: string, sends: readonly Envelope[], clientId: string | undefined, bytes: number): void {
@@ -147,27 +162,32 @@ export class PreparedTransactions {
     return sends;
   }
 
-  async #commit(prepared: Prepared): Promise<void> {
-    const sends = this.#takeKept(prepared.xid) ?? (await this.#readStaged(prepared));
+  #commit(prepared: Prepared): Promise<void> {
+    const sends = this.#takeKept(prepared.xid);
+    if (sends !== undefined) return this.#commitWith(prepared, sends);
+    return this.#readStaged(prepared).then((read) => this.#commitWith(prepared, read));
+  }
+
+  #commitWith(prepared: Prepared, sends: readonly Send[]): Promise<void> {
     const draft = new Draft(this.#broker);
     for (const { envelope, clientId } of sends) {
       if (!this.#broker.queues.isGone(envelope.destination)) draft.send(envelope, clientId);
     }
-    for (const [{ backlog }, offset] of this.#holdings(prepared)) draft.remove(backlog, Reason.acknowledged, offset);
+    this.#forHeld(prepared, ({ backlog }, offset) => draft.remove(backlog, Reason.acknowledged, offset));
     draft.command({ op: 'settle', xid: prepared.xid });
-    await draft.write('settle', Durability.synced);
+    return draft.write('settle', Durability.synced);
   }
 
   async #rollBack(prepared: Prepared, reason: string | undefined): Promise<void> {
     const { store } = this.#broker;
     this.#takeKept(prepared.xid);
     // They go first, so that no crash can make these messages pass for unseen.
-    for (const [dispatcher, offset] of this.#holdings(prepared)) {
+    this.#forHeld(prepared, (dispatcher, offset) => {
       if (!dispatcher.backlog.marks.has(offset)) markSeen(dispatcher, offset, 1);
-    }
+    });
     await store.command({ op: 'settle', xid: prepared.xid }, Durability.synced);
     const held: Held[] = [];
-    for (const [dispatcher, offset] of this.#holdings(prepared)) {
+    this.#forHeld(prepared, (dispatcher, offset) => {
       const { log, marks } = dispatcher.backlog;
       try {
         const envelope = store.reader.read(log, offset, false);
@@ -176,7 +196,7 @@ export class PreparedTransactions {
         this.#broker.report(error);
         dispatcher.free(offset);
       }
-    }
+    });
     await release(
       this.#broker,
       held,
@@ -185,19 +205,31 @@ export class PreparedTransactions {
   }
 
   /** Those of a subscription or temporary queue that has gone are left out. */
-  *#holdings({ holdings }: Prepared): Generator<[Dispatcher, number], void> {
+  #forHeld({ holdings }: Prepared, visit: (dispatcher: Dispatcher, offset: number) => void): void {
     for (const holding of holdings) {
       const backlog = this.#broker.store.state.findBacklog(holding);
       const dispatcher = backlog === undefined ? undefined : this.#broker.dispatcherOf(backlog);
-      for (const offset of holding.offsets) if (dispatcher?.backlog.waiting.has(offset)) yield [dispatcher, offset];
+      for (const offset of holding.offsets) if (dispatcher?.backlog.waiting.has(offset)) visit(dispatcher, offset);
     }
   }
+}
 
-  #exclusively(xid: string, work: Promise<void>): Promise<void> {
-    const leave = (): unknown => this.#busy.delete(xid);
-    this.#busy.set(xid, work.then(leave, leave));
-    return work;
+/** Gathers the offsets of `acks` by backlog, and records the deliveries that are not a message's first. */
+function hold(acks: readonly LocalDelivery[]): Holding[] {
+  const holdings: Holding[] = [];
+  const byDispatcher = acks.length > 1 ? new Map<Dispatcher, Holding>() : undefined;
+  for (const { dispatcher, envelope, deliveryCount } of acks) {
+    const { log, reader, marks } = dispatcher.backlog;
+    const known = byDispatcher?.get(dispatcher);
+    if (known === undefined) {
+      const holding = { log: log.id, reader, offsets: [envelope.offset] };
+      holdings.push(holding);
+      byDispatcher?.set(dispatcher, holding);
+    } else known.offsets.push(envelope.offset);
+    // It goes ahead of the prepare, so that a rollback after any crash knows the count. No mark means a first delivery.
+    if (deliveryCount > 1 || marks.has(envelope.offset)) markSeen(dispatcher, envelope.offset, deliveryCount);
   }
+  return holdings;
 }
 
 function markSeen(dispatcher: Dispatcher, offset: number, deliveries: number): void {

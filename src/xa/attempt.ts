@@ -2,7 +2,7 @@ import type { PreparedTransactions } from '../client/types.js';
 import { Deferred } from '../model/deferred.js';
 import { describeThrown, hasCode, ignore, type SpoolError } from '../model/errors.js';
 import { allDone, because, coded } from './failures.js';
-import type { Members } from './members.js';
+import type { Begun, Members } from './members.js';
 import type { Branch, Warn } from './resource.js';
 import { Scope, type GlobalTransaction, type Signals, type StoreBranch } from './scope.js';
 
@@ -14,6 +14,10 @@ export interface Parties {
   readonly xa: PreparedTransactions;
   readonly warn: Warn;
 }
+
+const prepare = (branch: Branch): Promise<void> => branch.prepare();
+const commit = (branch: Branch): Promise<void> => branch.commit();
+const rollback = (branch: Branch): Promise<void> => branch.rollback();
 
 /**
  * One global transaction. Both ways take the same four steps:
@@ -30,6 +34,8 @@ export class Attempt {
   started = false;
   /** Whether something may have been left prepared, for recovery to settle. */
   unfinished = false;
+  /** What the handler returned. After an abort it may still be at work. */
+  handling: unknown = undefined;
 
   readonly #members: Members;
   readonly #xa: PreparedTransactions;
@@ -61,22 +67,40 @@ export class Attempt {
     this.#handled.reject(reason);
   }
 
-  /** All but the last step. If it resolves, `commitStore` must follow. */
+  /**
+   * All but the last step. If it resolves, `commitStore` must follow. The steps are in one function because, on cores
+   * that are shared with a database, each further promise was measured to slow the whole.
+   */
   async perform<T>(work: Work<T>): Promise<T> {
+    const scope = this.#scope;
     let result: T;
     try {
-      this.#beginAndCall(work).then(this.#handled.resolve, this.#handled.reject);
+      this.#members.begin(this.xid).then((begun) => this.#call(work, begun), this.#handled.reject);
       result = (await this.#handled.promise) as T;
       this.#checkNotAborted();
-      this.#scope.end();
-      await this.#prepareDatabases();
+      scope.end();
+      try {
+        await allDone(this.#branches, prepare);
+      } catch (error) {
+        throw coded('ROLLED_BACK', 'The transaction was rolled back', error);
+      }
+      if (!scope.sending.isZero) await scope.sending.zero();
+      scope.checkSent();
       this.#checkNotAborted();
     } catch (error) {
       await this.#rollBackDatabases();
       throw error;
     }
-    await this.#prepareStore();
-    await this.#commitDatabases();
+    try {
+      await this.#store.prepare(this.xid);
+    } catch (error) {
+      await this.#storeFailed(error);
+    }
+    try {
+      await allDone(this.#branches, commit);
+    } catch (error) {
+      await this.#commitFailed(error);
+    }
     return result;
   }
 
@@ -86,58 +110,45 @@ export class Attempt {
     });
   }
 
-  async #beginAndCall<T>(work: Work<T>): Promise<T> {
-    const { branches, handles } = await this.#members.begin(this.xid);
-    if (this.#aborted) for (const branch of branches) branch.rollback().catch(ignore);
-    this.#checkNotAborted();
+  #call(work: Work<unknown>, { branches, handles }: Begun): void {
+    if (this.#aborted) return void allDone(branches, rollback).catch(ignore);
+    const { resolve, reject } = this.#handled;
     this.#branches = branches;
     this.started = true;
-    return work(this.#scope.tx, handles);
+    try {
+      this.handling = work(this.#scope.tx, handles);
+      Promise.resolve(this.handling).then(resolve, reject);
+    } catch (error) {
+      reject(error);
+    }
   }
 
   #checkNotAborted(): void {
     if (this.#aborted) throw this.#aborted.reason;
   }
 
-  async #prepareDatabases(): Promise<void> {
-    try {
-      await allDone(this.#branches.map((branch) => branch.prepare()));
-    } catch (error) {
-      throw coded('ROLLED_BACK', 'The transaction was rolled back', error);
+  async #storeFailed(error: unknown): Promise<never> {
+    this.unfinished = hasCode(error, 'IO_FAILED') || hasCode(error, 'DISCONNECTED') || hasCode(error, 'IN_DOUBT');
+    if (this.unfinished && this.#members.twoPhase) {
+      for (const branch of this.#branches) branch.abandon?.();
+      throw this.#inDoubt('the store did not confirm the decision', error);
     }
-    await this.#scope.sent();
+    await this.#rollBackDatabases();
+    // The database decides, and it has: what the store may have prepared can only be rolled back.
+    throw hasCode(error, 'IN_DOUBT') ? because('ROLLED_BACK', 'The transaction was rolled back', error) : error;
   }
 
-  async #prepareStore(): Promise<void> {
-    try {
-      await this.#store.prepare(this.xid);
-    } catch (error) {
-      this.unfinished = hasCode(error, 'IO_FAILED') || hasCode(error, 'DISCONNECTED') || hasCode(error, 'IN_DOUBT');
-      if (this.unfinished && this.#members.twoPhase) {
-        for (const branch of this.#branches) branch.abandon?.();
-        throw this.#inDoubt('the store did not confirm the decision', error);
-      }
-      await this.#rollBackDatabases();
-      // The database decides, and it has: what the store may have prepared can only be rolled back.
-      throw hasCode(error, 'IN_DOUBT') ? because('ROLLED_BACK', 'The transaction was rolled back', error) : error;
+  async #commitFailed(error: unknown): Promise<never> {
+    if (this.#members.twoPhase || !hasCode(error, 'ROLLED_BACK')) {
+      throw this.#inDoubt('the database did not confirm its commit', error);
     }
-  }
-
-  async #commitDatabases(): Promise<void> {
-    try {
-      await allDone(this.#branches.map((branch) => branch.commit()));
-    } catch (error) {
-      if (this.#members.twoPhase || !hasCode(error, 'ROLLED_BACK')) {
-        throw this.#inDoubt('the database did not confirm its commit', error);
-      }
-      await this.#xa.rollback(this.xid, { reason: describeThrown(error) }).catch(() => (this.unfinished = true));
-      throw error;
-    }
+    await this.#xa.rollback(this.xid, { reason: describeThrown(error) }).catch(() => (this.unfinished = true));
+    throw error;
   }
 
   #rollBackDatabases(): Promise<void> {
     this.#scope.end();
-    this.#rollingBack ??= allDone(this.#branches.map((branch) => branch.rollback())).catch(() => {
+    this.#rollingBack ??= allDone(this.#branches, rollback).catch(() => {
       this.unfinished = true;
     });
     return this.#rollingBack;

@@ -15,10 +15,10 @@ export function driverCode(error: unknown): unknown {
   return (error as { code?: unknown } | undefined)?.code;
 }
 
-/** Unlike Promise.all, this rejects only when nothing is still under way. */
-export function allDone(work: readonly Promise<void>[]): Promise<void> {
-  if (work.length === 1) return work[0];
-  return Promise.allSettled(work).then((results) => {
+/** Takes `step` for all items at once. Unlike Promise.all, this rejects only when nothing is still under way. */
+export function allDone<T>(items: readonly T[], step: (item: T) => Promise<void>): Promise<void> {
+  if (items.length === 1) return step(items[0]);
+  return Promise.allSettled(items.map(step)).then((results) => {
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   });
 }

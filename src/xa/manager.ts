@@ -178,13 +178,12 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
   async #handle(tx: Transaction, work: Work<unknown>, trailing: Count | undefined): Promise<void> {
     const attempt = this.#attempt(tx, tx);
     HandlerTransaction.onAbort(tx, (reason) => attempt.abort(reason));
-    let handling: unknown;
     try {
-      await attempt.perform((scope, handles) => (handling = work(scope, handles)));
+      await attempt.perform(work);
     } catch (error) {
       this.#retire(attempt);
       // The message's group stays held for as long as a handler that timed out goes on.
-      await Promise.resolve(handling).catch(ignore);
+      await Promise.resolve(attempt.handling).catch(ignore);
       if (attempt.started || attempt.isAborted) throw error;
       // BUSY pauses the listener and counts no delivery, so an outage does not dead-letter the queue.
       throw because('BUSY', 'The listener is waiting for its database', error);

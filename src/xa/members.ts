@@ -22,6 +22,11 @@ export function checkResources(resources: unknown): void {
   }
 }
 
+export interface Begun {
+  readonly branches: Branch[];
+  readonly handles: Record<string, unknown>;
+}
+
 interface Member {
   readonly key: string;
   readonly participant: Participant;
@@ -69,14 +74,15 @@ export class Members {
   }
 
   /** Begins a branch in every database, or in none. */
-  async begin(xid: string): Promise<{ branches: Branch[]; handles: Record<string, unknown> }> {
+  async begin(xid: string): Promise<Begun> {
     // Two members may share a pool, which transactions that each held one connection of it would drain.
     const endTurn = this.#repeatsDatabase ? await takeTurn(this.databases.join()) : ignore;
     const branches: Branch[] = [];
     const handles: Record<string, unknown> = {};
     try {
-      for (const { key, participant } of this.#members) {
-        const branch = await participant.begin(branchId(xid, branches.length));
+      for (let i = 0; i < this.#members.length; i++) {
+        const { key, participant } = this.#members[i];
+        const branch = await participant.begin(branchId(xid, i));
         branches.push(branch);
         handles[key] = branch.handle;
       }

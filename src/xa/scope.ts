@@ -1,5 +1,6 @@
 import type { Transaction } from '../client/types.js';
 import { SpoolError } from '../model/errors.js';
+import { Count } from './count.js';
 import type { Warn } from './resource.js';
 
 /** A handler's way to send. The manager prepares and commits. */
@@ -31,7 +32,7 @@ class LentTransaction implements GlobalTransaction {
 /** Lends the store's branch to a handler, and remembers how its sends went, awaited or not. */
 export class Scope {
   readonly tx: GlobalTransaction;
-  readonly #sends: Promise<unknown>[] = [];
+  readonly sending = new Count();
   readonly #warn: Warn;
   #failure: { error: unknown } | undefined;
   #ended = false;
@@ -53,9 +54,8 @@ export class Scope {
     this.#ended = true;
   }
 
-  /** Rejects as the first send to fail did. */
-  async sent(): Promise<void> {
-    for (const send of this.#sends) await send;
+  /** Throws what the first send to fail did. Requires: none is under way. */
+  checkSent(): void {
     if (this.#failure) throw this.#failure.error;
   }
 
@@ -69,7 +69,14 @@ export class Scope {
       return late;
     }
     const result = send();
-    this.#sends.push(result.catch((error: unknown) => (this.#failure ??= { error })));
+    this.sending.up();
+    result.then(
+      () => this.sending.down(),
+      (error: unknown) => {
+        this.#failure ??= { error };
+        this.sending.down();
+      },
+    );
     return result;
   }
 }

@@ -11,6 +11,10 @@ export class SqlGuard {
     return this.#closed;
   }
 
+  get isIntact(): boolean {
+    return this.#failure === undefined;
+  }
+
   close(): void {
     this.#closed = true;
   }

@@ -44,9 +44,17 @@ export class Lease {
   }
 
   /** Resolves with the result of the last statement. */
-  async query(sql: string, values?: unknown[]): Promise<PgResult> {
-    const result = (await this.client.query(sql, values)) as PgResult | PgResult[];
-    return Array.isArray(result) ? result[result.length - 1] : result;
+  query(sql: string, values?: unknown[]): Promise<PgResult> {
+    return new Promise((resolve, reject) => {
+      this.client.query(sql, values, (error: unknown, result: PgResult | PgResult[]) => {
+        if (error) reject(error);
+        else resolve(Array.isArray(result) ? result[result.length - 1] : result);
+      });
+    });
+  }
+
+  get isConnected(): boolean {
+    return this.#broken === undefined;
   }
 
   checkConnected(): void {

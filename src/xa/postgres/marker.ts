@@ -1,9 +1,10 @@
 import { SpoolError } from '../../model/errors.js';
 import { because } from '../failures.js';
 import type { Branch, MarkerParticipant } from '../resource.js';
-import { fromServer, literal, type PgResult, type PostgresHandle } from './driver.js';
+import { fromServer, type PgResult, type PostgresHandle } from './driver.js';
 import type { Lease } from './lease.js';
 import { probe } from './probe.js';
+import { Rider } from './rider.js';
 import type { Server } from './server.js';
 import { Work } from './work.js';
 
@@ -26,7 +27,14 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
   const table = await server.recover(findOrCreateTable);
   const level = server.facts.synchronous_commit === 'off' ? 'on' : server.facts.synchronous_commit;
   const commit = `SET LOCAL synchronous_commit = '${level}'; COMMIT`;
-  const insert = (id: string): string => `INSERT INTO ${table.name} VALUES (${literal(id)})`;
+  const insert = new Rider(
+    (value) => `INSERT INTO ${table.name} VALUES (${value})`,
+    server.isDirect ? `${TABLE}_${table.oid}` : '',
+  );
+  const branchOf = (work: Work): Branch<PostgresHandle> => new MarkerBranch(work, commit);
+  // Ids travel as lines of one text. The subquery keeps the planner from weighing each of them.
+  const list = `SELECT string_agg(id, chr(10)) AS ids FROM ${table.name} WHERE starts_with(id, $1)`;
+  const forget = `DELETE FROM ${table.name} WHERE id = ANY((SELECT string_to_array($1, chr(10)))::text[])`;
 
   // Were it serializable, as the server's default may be, it would make the handlers' transactions fail.
   const tidy = (sql: string, value: unknown): Promise<PgResult> =>
@@ -42,44 +50,57 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
     identity: server.identity,
     generation: table.oid,
     listPrepared: (prefix) => server.listPrepared(prefix),
-    begin: async (id) => branch(await Work.begin(server, insert(id)), commit),
+    begin: (id) => Work.begin(server, id, insert, branchOf),
     async list(prefix) {
-      const { rows } = await tidy(`SELECT id FROM ${table.name} WHERE starts_with(id, $1)`, prefix);
-      return rows.map((row) => (row as { id: string }).id);
+      const [{ ids }] = (await tidy(list, prefix)).rows as { ids: string | null }[];
+      return ids?.split('\n') ?? [];
     },
     outcome: (id) =>
       server.recover(async (lease) => {
         if (((await lease.query(FIND)).rows[0] as Table | undefined)?.oid !== table.oid) {
           throw new SpoolError('CONFLICT', `${table.name} has been dropped, and with it the outcome of ${id}.`);
         }
-        return probe(server, lease, insert(id), id);
+        return probe(server, lease, insert.sql(id), id);
       }),
-    forget: async (ids) => void (await tidy(`DELETE FROM ${table.name} WHERE id = ANY($1)`, ids)),
+    forget: async (ids) => void (await tidy(forget, ids.join('\n'))),
     close: server.watch(),
   };
 }
 
-function branch(work: Work, commit: string): Branch<PostgresHandle> {
-  const { lease } = work;
-  return {
-    handle: work.handle,
-    prepare: () => work.finish(),
-    async commit() {
-      try {
-        // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.
-        await lease.query(commit);
-      } catch (error) {
+class MarkerBranch implements Branch<PostgresHandle> {
+  readonly handle: PostgresHandle;
+  readonly #work: Work;
+  readonly #commit: string;
+
+  constructor(work: Work, commit: string) {
+    this.handle = work.handle;
+    this.#work = work;
+    this.#commit = commit;
+  }
+
+  prepare(): Promise<void> {
+    return this.#work.finish();
+  }
+
+  commit(): Promise<void> {
+    const { lease } = this.#work;
+    // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.
+    return lease.query(this.#commit).then(
+      () => lease.release(),
+      async (error: unknown) => {
         if (await lease.refused(error)) {
           lease.release();
           throw because('ROLLED_BACK', 'PostgreSQL refused to commit', error);
         }
         lease.destroy();
         throw error;
-      }
-      lease.release();
-    },
-    rollback: () => work.rollback(),
-  };
+      },
+    );
+  }
+
+  rollback(): Promise<void> {
+    return this.#work.rollback();
+  }
 }
 
 async function findOrCreateTable(lease: Lease): Promise<Table> {

@@ -1,11 +1,21 @@
 import type { PgClient } from './driver.js';
+import { execute, parse } from './messages.js';
+
+/** What goes ahead of a handler's first query. None of its statements gives rows. */
+export interface Preamble {
+  readonly messages: string;
+  /** How many statements it takes to begin the transaction. */
+  readonly opening: number;
+}
+
+const run = (sql: string): string => parse('', sql) + execute('');
+
+export const BEGIN: Preamble = { messages: run('BEGIN'), opening: 1 };
+export const BEGIN_AGAIN: Preamble = { messages: run('ROLLBACK') + BEGIN.messages, opening: 2 };
 
 /** As much as is used here of what `pg` gives to a query object that submits itself. */
 interface Wire {
-  readonly stream: { cork(): void; uncork(): void; destroy(): void };
-  parse(message: { text: string }): void;
-  bind(message: object): void;
-  execute(message: object): void;
+  readonly stream: { writable: boolean; cork(): void; uncork(): void; write(bytes: Buffer): void; destroy(): void };
 }
 
 type Callback = (error: unknown, result?: unknown) => void;
@@ -17,7 +27,7 @@ interface Query {
 }
 
 type QueryClass = new (config: unknown, values: unknown, callback: Callback) => Query;
-type Carrier = new (statements: readonly string[], args: unknown[], callback: Callback) => Query;
+type Carrier = new (preamble: Preamble, rider: string, args: unknown[], callback: Callback) => Query;
 
 /** What else a query's options may hold changes how `pg` sends it. */
 const PLAIN_OPTIONS = new Set(['text', 'values', 'rowMode', 'types']);
@@ -31,68 +41,77 @@ export function takesPreamble(client: PgClient): boolean {
 }
 
 /** Whether these arguments of `query` make an unnamed statement with parameters, whose result is a promise. */
-export function canCarry([config, values, ...rest]: unknown[]): boolean {
-  const options = (typeof config === 'string' ? { text: config } : Object(config)) as Record<string, unknown>;
-  const parameters = values ?? options.values;
+export function canCarry(args: unknown[]): boolean {
+  const config = args[0];
+  if (args.length > 2) return false;
+  if (typeof config === 'string') return hasValues(args[1]);
+  const options = Object(config) as Record<string, unknown>;
   return (
     typeof options.text === 'string' &&
-    Array.isArray(parameters) &&
-    parameters.length > 0 &&
-    rest.length === 0 &&
+    hasValues(args[1] ?? options.values) &&
     Object.getPrototypeOf(options) === Object.prototype &&
     Object.keys(options).every((key) => options[key] === undefined || PLAIN_OPTIONS.has(key))
   );
 }
 
+function hasValues(values: unknown): boolean {
+  return Array.isArray(values) && values.length > 0;
+}
+
 /**
- * Runs `statements`, of which the first is BEGIN and none gives rows, and then the query, in one round trip. Round
- * trips are most of the cost of a short transaction. Requires: `takesPreamble(client)` and `canCarry(args)`.
+ * Runs `preamble`, the one statement in the messages `rider` if there are any, and then the query, in one round trip.
+ * Round trips are most of the cost of a short transaction. Requires: `takesPreamble(client)` and `canCarry(args)`.
  */
-export function queryAfter(client: PgClient, statements: readonly string[], args: unknown[]): Promise<unknown> {
+export function queryAfter(
+  client: PgClient,
+  preamble: Preamble,
+  rider: string,
+  args: unknown[],
+  callback: Callback,
+): void {
   const { Query } = client.constructor as unknown as { Query: QueryClass };
   const Carrier = carriers.get(Query) ?? carrierFrom(Query);
-  return new Promise((resolve, reject) => {
-    client.query(new Carrier(statements, args, (error, result) => (error ? reject(error) : resolve(result))));
-  }).catch((error: unknown) => {
-    // As `pg` does, so that the stack leads to the handler and not to the socket.
-    if (error instanceof Error) Error.captureStackTrace(error);
-    throw error;
-  });
+  client.query(new Carrier(preamble, rider, args, callback));
 }
+
+/** The errors that were a rider's, so that the query behind it has not run. */
+export const riderErrors: WeakSet<object> = new WeakSet();
 
 function carrierFrom(Query: QueryClass): Carrier {
   class Carrier extends Query {
-    readonly #statements: readonly string[];
+    readonly #messages: string;
+    readonly #opening: number;
+    readonly #ahead: number;
     #completed = 0;
 
-    constructor(statements: readonly string[], [config, values]: unknown[], callback: Callback) {
+    constructor({ messages, opening }: Preamble, rider: string, args: unknown[], callback: Callback) {
       // `pg` writes the callback into the options, which the application may use again.
-      super(typeof config === 'string' ? config : { ...(config as object) }, values, callback);
-      this.#statements = statements;
+      super(typeof args[0] === 'string' ? args[0] : { ...(args[0] as object) }, args[1], callback);
+      this.#messages = messages + rider;
+      this.#opening = opening;
+      this.#ahead = rider === '' ? opening : opening + 1;
     }
 
     /** No Sync comes between them, so the server answers once, and skips all that follows an error. */
     override submit(wire: Wire): unknown {
-      wire.stream.cork();
+      const { stream } = wire;
+      stream.cork();
       try {
-        for (const text of this.#statements) {
-          wire.parse({ text });
-          wire.bind({});
-          wire.execute({});
-        }
+        if (stream.writable) stream.write(Buffer.from(this.#messages, 'latin1'));
         return super.submit(wire);
       } finally {
-        wire.stream.uncork();
+        stream.uncork();
       }
     }
 
     override handleCommandComplete(message: unknown, wire: Wire): void {
-      if (this.#completed++ >= this.#statements.length) super.handleCommandComplete(message, wire);
+      if (this.#completed++ >= this.#ahead) super.handleCommandComplete(message, wire);
     }
 
     override handleError(error: unknown, wire: Wire): void {
       // Outside a transaction, the queries in line behind this one would each commit.
-      if (this.#completed === 0) wire.stream.destroy();
+      if (this.#completed < this.#opening) wire.stream.destroy();
+      else if (this.#completed < this.#ahead) riderErrors.add(error as object);
       super.handleError(error, wire);
     }
   }

@@ -20,7 +20,7 @@ export function openTwoPhase(server: Server): TwoPhaseParticipant<PostgresHandle
   return {
     twoPhase: true,
     identity: server.identity,
-    begin: async (id) => branch(await Work.begin(server), id),
+    begin: (id) => Work.begin(server, id, undefined, branch),
     list: (prefix) => server.listPrepared(prefix),
     settle: (id, outcome) =>
       server.recover(async (lease) => {
@@ -36,9 +36,17 @@ export function openTwoPhase(server: Server): TwoPhaseParticipant<PostgresHandle
 }
 
 /** It keeps its connection to the end: the pool's others may all be waiting for the locks that it holds. */
-function branch(work: Work, id: string): Branch<PostgresHandle> {
-  const { lease } = work;
+function branch(work: Work): Branch<PostgresHandle> {
+  const { lease, id } = work;
   let state: 'open' | 'prepared' | 'unknown' = 'open';
+  const end = (outcome: Outcome): Promise<void> =>
+    settle(lease, id, outcome).then(
+      () => lease.release(),
+      (error: unknown) => {
+        lease.destroy();
+        throw error;
+      },
+    );
   return {
     handle: work.handle,
     async prepare() {
@@ -55,10 +63,10 @@ function branch(work: Work, id: string): Branch<PostgresHandle> {
       if (command !== 'PREPARE') throw new SpoolError('ROLLED_BACK', 'PostgreSQL answered PREPARE by rolling back.');
       state = 'prepared';
     },
-    commit: () => lease.finish(() => settle(lease, id, 'commit')),
+    commit: () => end('commit'),
     async rollback() {
       if (state === 'open') return work.rollback();
-      if (state === 'prepared') return lease.finish(() => settle(lease, id, 'rollback'));
+      if (state === 'prepared') return end('rollback');
       lease.destroy();
       throw new SpoolError('DISCONNECTED', `The connection was cut while ${id} was being prepared.`);
     },
@@ -66,8 +74,8 @@ function branch(work: Work, id: string): Branch<PostgresHandle> {
   };
 }
 
-async function settle(lease: Lease, id: string, outcome: Outcome): Promise<void> {
-  await lease.query(`${outcome.toUpperCase()} PREPARED ${literal(id)}`);
+function settle(lease: Lease, id: string, outcome: Outcome): Promise<unknown> {
+  return lease.query(`${outcome === 'commit' ? 'COMMIT' : 'ROLLBACK'} PREPARED ${literal(id)}`);
 }
 
 /** The code alone stands for any lack of memory. */

@@ -1,13 +1,18 @@
+import { DONE } from '../../model/deferred.js';
 import { ignore } from '../../model/errors.js';
 import { Count } from '../count.js';
-import { effectOf } from '../sql-effect.js';
+import { driverCode } from '../failures.js';
+import { effectOf, type Effect } from '../sql-effect.js';
 import { SqlGuard } from '../sql-guard.js';
 import type { PostgresHandle } from './driver.js';
 import { Lease } from './lease.js';
-import { beginNow, canCarry, queryAfter, takesPreamble } from './preamble.js';
+import { BEGIN, BEGIN_AGAIN, beginNow, canCarry, queryAfter, riderErrors, takesPreamble } from './preamble.js';
+import type { Rider } from './rider.js';
 import type { Server } from './server.js';
 
 type QueryConfig = { text?: unknown; callback?: unknown; submit?: unknown; cursor?: { text?: unknown } };
+
+const NO_SUCH_STATEMENT = '26000';
 
 /** A session that is younger than the transaction has only inherited its process id. */
 const CANCEL = `
@@ -17,18 +22,21 @@ const CANCEL = `
 /** An open transaction while it is in a handler's hands. */
 export class Work {
   readonly lease: Lease;
+  readonly id: string;
   readonly handle: PostgresHandle;
   readonly #server: Server;
   readonly #leasedAt = performance.now();
   readonly #guard = new SqlGuard();
   readonly #running = new Count();
   /** The manager's own statement, until it has been sent. */
-  #rider: string | undefined;
+  #rider: Rider | undefined;
   #hasBegun = false;
+  #queries = 0;
   /** Whether the handler began a cursor, a stream or a query with a callback, whose end cannot be seen from here. */
   #streamed = false;
 
-  private constructor(server: Server, lease: Lease, rider: string | undefined) {
+  private constructor(server: Server, lease: Lease, id: string, rider: Rider | undefined) {
+    this.id = id;
     this.#server = server;
     this.#rider = rider;
     this.lease = lease;
@@ -43,11 +51,11 @@ export class Work {
    * BEGIN and `rider` travel with the handler's first query if that has parameters, and so cannot be a SET TRANSACTION,
    * which nothing may precede. Else `rider` runs in `finish`.
    */
-  static async begin(server: Server, rider?: string): Promise<Work> {
+  static async begin<T>(server: Server, id: string, rider: Rider | undefined, branchOf: (work: Work) => T): Promise<T> {
     const lease = await Lease.from(server.pool);
-    const work = new Work(server, lease, rider);
+    const work = new Work(server, lease, id, rider);
     // After a failure BEGIN goes first, so that an outage is met before a handler runs, and is not held against it.
-    if (server.isProven && takesPreamble(lease.client)) return work;
+    if (server.isProven && takesPreamble(lease.client)) return branchOf(work);
     try {
       await lease.query('BEGIN');
     } catch (error) {
@@ -55,20 +63,14 @@ export class Work {
       throw error;
     }
     work.#hasBegun = server.isProven = true;
-    return work;
+    return branchOf(work);
   }
 
   /** Takes the transaction back, and waits for queries that the handler did not. Rejects if any failed. */
-  async finish(): Promise<void> {
+  finish(): Promise<void> {
     this.#guard.close();
-    if (!this.#running.isZero) await this.#running.zero();
-    this.#guard.checkIntact();
-    this.lease.checkConnected();
-    const last = this.#rider ?? (this.#streamed ? 'SELECT' : '');
-    if (last === '' && this.#hasBegun) return;
-    const sql = this.#hasBegun ? last : `BEGIN; ${last}`;
-    this.#hasBegun = true;
-    await this.lease.query(sql);
+    const isDone = this.#hasBegun && this.#rider === undefined && !this.#streamed && this.#running.isZero;
+    return isDone && this.#guard.isIntact && this.lease.isConnected ? DONE : this.#catchUp();
   }
 
   /** Ends the lease. It cannot fail: PostgreSQL rolls back when a connection ends. */
@@ -86,22 +88,29 @@ export class Work {
     this.#server.recover((lease) => lease.query(CANCEL, target)).catch(ignore);
   }
 
+  async #catchUp(): Promise<void> {
+    if (!this.#running.isZero) await this.#running.zero();
+    this.#guard.checkIntact();
+    this.lease.checkConnected();
+    const last = this.#rider?.sql(this.id) ?? (this.#streamed ? 'SELECT' : '');
+    if (last === '' && this.#hasBegun) return;
+    const sql = this.#hasBegun ? last : `BEGIN; ${last}`;
+    this.#hasBegun = true;
+    await this.lease.query(sql);
+  }
+
   #query(args: unknown[]): unknown {
     const config = (typeof args[0] === 'string' ? { text: args[0] } : (args[0] ?? {})) as QueryConfig;
     const text = config.text ?? config.cursor?.text;
     const effect = typeof text === 'string' ? effectOf(text, 'postgres') : 'none';
-    const send = (): unknown => {
-      this.#guard.admit(effect);
-      return this.#send(args);
-    };
 
     if (config.submit || config.callback || typeof args[args.length - 1] === 'function') {
       this.#streamed = true;
-      return send();
+      return this.#send(args, effect);
     }
     let result: Promise<unknown>;
     try {
-      result = send() as Promise<unknown>;
+      result = this.#send(args, effect) as Promise<unknown>;
     } catch (error) {
       result = Promise.reject(error);
     }
@@ -120,7 +129,9 @@ export class Work {
       (error) => {
         this.#guard.failed(error);
         this.#running.down();
-        // Only now, since the error's stack leads to the handler only through a promise with one listener.
+        // As `pg` does, so that the stack leads to the handler and not to the socket.
+        if (error instanceof Error) Error.captureStackTrace(error);
+        // Only now, since the stack leads there only through a promise with one listener.
         watched.catch(ignore);
         throw error;
       },
@@ -128,17 +139,33 @@ export class Work {
     return watched;
   }
 
-  #send(args: unknown[]): unknown {
+  #send(args: unknown[], effect: Effect): unknown {
     const { client } = this.lease;
+    this.#guard.admit(effect);
+    this.#queries++;
     if (!this.#hasBegun) {
       this.#hasBegun = true;
-      if (canCarry(args)) {
-        const statements = this.#rider === undefined ? ['BEGIN'] : ['BEGIN', this.#rider];
-        this.#rider = undefined;
-        return queryAfter(client, statements, args);
-      }
+      if (canCarry(args)) return this.#carry(args);
       beginNow(client);
     }
     return client.query(...args);
+  }
+
+  #carry(args: unknown[]): Promise<unknown> {
+    const { client } = this.lease;
+    const rider = this.#rider;
+    this.#rider = undefined;
+    return new Promise((resolve, reject) => {
+      queryAfter(client, BEGIN, rider?.messages(client, this.id) ?? '', args, (error, result) => {
+        if (!error) return resolve(result);
+        if (!rider || driverCode(error) !== NO_SUCH_STATEMENT || !riderErrors.has(error)) return reject(error);
+        rider.stopPreparing();
+        // Queries in line behind this one will find the transaction failed, and so it stays.
+        if (this.#queries > 1) return reject(error);
+        queryAfter(client, BEGIN_AGAIN, rider.messages(client, this.id), args, (again, late) =>
+          again ? reject(again) : resolve(late),
+        );
+      });
+    });
   }
 }

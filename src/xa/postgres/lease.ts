@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore } from '../../model/errors.js';
 import { because } from '../failures.js';
+import { gather } from '../gather.js';
 import { fromServer, type PgClient, type PgPool, type PgResult } from './driver.js';
 
 const POOL_PATIENCE_MS = 250;
@@ -48,7 +49,7 @@ export class Lease {
     return new Promise((resolve, reject) => {
       this.client.query(sql, values, (error: unknown, result: PgResult | PgResult[]) => {
         if (error) reject(error);
-        else resolve(Array.isArray(result) ? result[result.length - 1] : result);
+        else gather(() => resolve(Array.isArray(result) ? result[result.length - 1] : result));
       });
     });
   }

@@ -2,7 +2,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { freePort } from '../throughput/redis-server.js';
+import { freePort } from '../../test/support/ports.js';
 
 const ACTIVEMQ_HOME = '/usr/share/activemq';
 const ACTIVEMQ_JAR = path.join(ACTIVEMQ_HOME, 'bin', 'activemq.jar');

@@ -1,7 +1,7 @@
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import net from 'node:net';
 import path from 'node:path';
+import { freePort } from '../../test/support/ports.js';
 
 const PREFIX = path.join(import.meta.dirname, '..', 'node_modules', '.cache', 'redis');
 
@@ -25,14 +25,6 @@ function install() {
   } else {
     throw new Error('Install redis-server or micromamba, or leave out redis and bullmq with --entrants.');
   }
-}
-
-export async function freePort() {
-  const probe = net.createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  return port;
 }
 
 /** Starts a server on loopback that syncs before every reply. It ends with this process at the latest. */

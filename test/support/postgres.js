@@ -1,13 +1,13 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { aptInstall } from './apt.js';
+import { freePort } from './ports.js';
 
 const run = promisify(execFile);
 const DEBIAN_VERSIONS = '/usr/lib/postgresql';
@@ -144,20 +144,4 @@ function serverUser() {
   if (process.getuid?.() !== 0) return undefined;
   const id = (flag) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
   return { uid: id('-u'), gid: id('-g') };
-}
-
-/** Below the range of outgoing connections, one of which could take the port while the server is down. */
-async function freePort() {
-  for (;;) {
-    const probe = createServer().listen(10_000 + Math.floor(Math.random() * 15_000), '127.0.0.1');
-    try {
-      await once(probe, 'listening');
-    } catch (error) {
-      if (error.code === 'EADDRINUSE') continue;
-      throw error;
-    }
-    const { port } = probe.address();
-    await once(probe.close(), 'close');
-    return port;
-  }
 }

@@ -3,8 +3,11 @@ import { because, driverCode } from '../failures.js';
 import { takeTurn } from '../turns.js';
 import type { SqliteDatabase } from './driver.js';
 
-/** EXTRA. In rollback-journal mode, FULL does not sync the removal of the journal, which is the commit. */
-const SYNCHRONOUS = 3;
+const FULL = 2;
+/** In rollback-journal mode, FULL does not sync the removal of the journal, which is the commit. */
+const EXTRA = 3;
+/** Only there does `fullfsync` do anything. To set it makes SQLite compile all the connection's statements again. */
+const HAS_FULLFSYNC = process.platform === 'darwin';
 
 /** A write transaction that is durable whatever the connection's settings, which it puts back when it ends. */
 export class Turn {
@@ -57,22 +60,25 @@ export class Turn {
     if (this.#database.inTransaction) {
       throw new SpoolError('BUSY', 'The application has a transaction of its own open on this SQLite connection.');
     }
-    this.#force('main.synchronous', SYNCHRONOUS, (level) => Number(level) < SYNCHRONOUS);
-    this.#force('fullfsync', 1, (on) => Number(on) === 0);
-    this.#force('main.journal_mode', 'delete', (mode) => mode === 'off' || (onDisk && mode === 'memory'));
+    const mode = this.#force('main.journal_mode', 'delete', (now) => now === 'off' || (onDisk && now === 'memory'));
+    const level = mode === 'wal' ? FULL : EXTRA;
+    this.#force('main.synchronous', level, (now) => Number(now) < level);
+    if (HAS_FULLFSYNC) this.#force('fullfsync', 1, (on) => Number(on) === 0);
     this.#database.exec('BEGIN IMMEDIATE');
   }
 
-  #force(setting: string, value: string | number, isUnsafe: (current: string) => boolean): void {
+  /** Returns the setting as it was. */
+  #force(setting: string, value: string | number, isUnsafe: (current: string) => boolean): string {
     const current = String(this.#database.pragma(setting, { simple: true }));
-    if (!isUnsafe(current)) return;
+    if (!isUnsafe(current)) return current;
     this.#database.exec(`PRAGMA ${setting} = ${value}`);
     this.#restore.push(`PRAGMA ${setting} = ${current}`);
+    return current;
   }
 
   #leave(): void {
     try {
-      this.#database.exec(this.#restore.join(';'));
+      if (this.#restore.length > 0) this.#database.exec(this.#restore.join(';'));
     } catch {
       // The connection is closed or busy. Settings that stay strict must not hide the transaction's outcome.
     }

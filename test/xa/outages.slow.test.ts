@@ -12,8 +12,9 @@ const PREPARE = /PREPARE TRANSACTION/;
 
 useServer();
 
-async function behindProxy(way: Way, connect = PATIENT) {
+async function behindProxy(way: Way, connect = PATIENT, settings = '') {
   const [shop, proxy] = [await Shop.create(way), await Proxy.to(server.port)];
+  for (const pool of shop.spec.pools) pool.options += settings;
   // Recovery commits too, so it waits until there is trouble.
   const manager = { recoveryInterval: way === 'marker' ? 300 : 50 };
   return { shop, proxy, ...(await shop.open({ connect, manager, pool: { port: proxy.port } })) };
@@ -50,7 +51,12 @@ describe('a connection that is cut during commit', () => {
   );
 
   test('a COMMIT that is still on its way is waited for, by the manager and by its successor', async () => {
-    const { shop, proxy, connection, manager, order } = await behindProxy('marker');
+    // An untracked session never shows as idle, so recovery does not end it, however long this takes.
+    const { shop, proxy, connection, manager, order } = await behindProxy(
+      'marker',
+      PATIENT,
+      ' -c track_activities=off',
+    );
     proxy.strike(COMMIT, 'request delayed');
     await rejectsWith(order('a'), 'IN_DOUBT');
     await eventually(() => expect(shop.warnings).toMatchObject([{ code: 'BUSY' }]));
@@ -87,7 +93,11 @@ describe('a connection that is cut during commit', () => {
       CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION hold()`);
     const [holder] = shop.databases().pools;
     await holder.query('SELECT pg_advisory_lock(7)');
-    const { connection, order } = await shop.open({ pool: { query_timeout: 1500 } });
+    const { connection, order, pools } = await shop.open();
+    // Only the COMMIT has the timeout, which no other statement then has to beat.
+    let client: any;
+    pools[0].on('acquire', (acquired) => (client = acquired));
+    shop.onStep = (step) => step === 'before db.commit' && (client.connectionParameters.query_timeout = 50);
     await rejectsWith(order('a'), 'IN_DOUBT', 'timeout');
     await holder.query('SELECT pg_advisory_unlock(7)');
     expect(await shop.audit(connection)).toEqual(['a']);
@@ -184,8 +194,10 @@ describe.each(POSTGRES_WAYS)('%s', (way) => {
     pools[0].on('acquire', (client) => clients.push(client));
     const running = manager.run(async (tx, handles) => {
       await fulfil('a', tx, handles);
+      // Recovery may connect again meanwhile.
+      const cut = [...clients];
       proxy.cutAll();
-      await eventually(() => expect(clients.every((client) => client.connection.stream.closed)).toBe(true));
+      await eventually(() => expect(cut.every((client) => client.connection.stream.closed)).toBe(true));
       await sleep(0);
     });
     await rejectsWith(running, 'ROLLED_BACK');

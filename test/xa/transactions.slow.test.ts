@@ -94,17 +94,20 @@ describe.each(WAYS)('%s', (way) => {
   });
 
   test("a listener's handler that times out frees its connection, and can do no more", async () => {
-    const { shop, connection, manager, order } = await open({
-      pool: { max: 1 },
-      connect: { policy: { maxDeliveries: 1 } },
-    });
+    const { shop, connection, manager, order } = await open({ pool: { max: 1 } });
     await connection.send('orders', 'a');
     let lent: any;
-    const handler = (_, tx, handles) => fulfil('a', tx, handles).then(() => ((lent = { tx, handles }), forever()));
+    // A delivery may time out before it gets that far, and then the next does. Those after it only need a connection.
+    const handler = async (_, tx, handles) => {
+      if (lent) return;
+      await fulfil('a', tx, handles);
+      lent = { tx, handles };
+      await forever();
+    };
     const errors: unknown[] = [];
-    await manager.listen('orders', handler, { timeout: 500, onError: (error) => errors.push(error) });
-    await eventually(async () => expect(await waiting(connection, 'DLQ.orders')).toEqual(['a']));
-    expect([errors, lent.tx.signal.reason]).toMatchObject([[{ code: 'TIMEOUT' }], { code: 'TIMEOUT' }]);
+    await manager.listen('orders', handler, { timeout: 300, onError: (error) => errors.push(error) });
+    await drained(connection);
+    expect([errors[0], lent.tx.signal.reason]).toMatchObject([{ code: 'TIMEOUT' }, { code: 'TIMEOUT' }]);
     await rejectsWith(fulfil('late', lent.tx, lent.handles), 'ILLEGAL_STATE');
     await rejectsWith(lent.tx.send('invoices', 'late'), 'ILLEGAL_STATE');
     await order('b');

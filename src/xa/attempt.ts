@@ -62,7 +62,7 @@ export class Attempt {
   /** Takes effect up to the store's prepare. A handler that hangs then holds no locks and no connection. */
   abort(reason: unknown): void {
     this.#aborted ??= { reason };
-    if (this.#scope.hasEnded) return;
+    if (this.#scope.hasEnded) return this.#branches.forEach((branch) => branch.interrupt?.());
     void this.#rollBackDatabases();
     this.#handled.reject(reason);
   }
@@ -82,6 +82,7 @@ export class Attempt {
       try {
         await allDone(this.#branches, prepare);
       } catch (error) {
+        this.#checkNotAborted();
         throw coded('ROLLED_BACK', 'The transaction was rolled back', error);
       }
       if (!scope.sending.isZero) await scope.sending.zero();

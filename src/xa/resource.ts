@@ -52,6 +52,8 @@ export interface Branch<Handle = unknown> {
   readonly handle: Handle;
   /** Writes the marker, or prepares the branch. Rejects if any of the handler's work failed. */
   prepare(): Promise<void>;
+  /** Has `prepare` reject soon if it is still waiting for work that the handler left running. `rollback` follows. */
+  interrupt?(): void;
   /** Durable once it resolves. Rejects with ROLLED_BACK only if it is certain that nothing was committed. */
   commit(): Promise<void>;
   /** May be called while the handler is still at work. Rejects if a prepared branch may be left behind. */

@@ -87,15 +87,22 @@ describe.each(POSTGRES_WAYS)('%s', (way) => {
     }
   });
 
-  test('a timeout ends the statement that is running, so its locks go', async () => {
-    const { shop, manager } = await open();
+  const SLEEP = 'SELECT pg_sleep($1)';
+  test.each<[string, (db: any) => unknown]>([
+    ['awaits', (db) => db.query(SLEEP, [600])],
+    ['has left running', (db) => void db.query(SLEEP, [600])],
+    ['has left to a callback', (db) => void db.query(SLEEP, [600], () => {})],
+  ])('an abort ends a statement that the handler %s, so its locks go', async (_, sleep) => {
+    const { shop, connection, manager, order } = await open();
     const sleeping = async () => (await shop.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))[0];
     const controller = new AbortController();
-    const running = manager.run((_, { db }) => db.query('SELECT pg_sleep($1)', [600]), { signal: controller.signal });
+    const running = manager.run((_, { db }) => sleep(db), { signal: controller.signal });
     await eventually(async () => expect(await sleeping()).toHaveLength(1));
     controller.abort('enough');
     await expect(running).rejects.toBe('enough');
     await eventually(async () => expect(await sleeping()).toEqual([]));
+    await order('a');
+    expect(await shop.audit(connection)).toEqual(['a']);
   });
 
   test('recovery gets a connection while handlers hold all of the pool', async () => {
@@ -156,7 +163,7 @@ describe("the marker's prepared statement", () => {
 describe("PostgreSQL's settings", () => {
   test('max_prepared_transactions is named when it is 0, as it ships, and markers need nothing', async () => {
     const plain = await PostgresServer.start();
-    const pool = new pg.Pool(plain.config());
+    const pool = new pg.Pool(plain.config()).on('error', () => {});
     onTestFinished(() => pool.end().then(() => plain.stop()));
     const shop = await Shop.create('sqlite');
     const connection = await shop.connect();
@@ -210,18 +217,18 @@ describe("PostgreSQL's settings", () => {
 });
 
 describe('SQLite', () => {
-  test('a commit is synced and journalled whatever the settings, which are put back', async () => {
+  test.each([
+    ['memory', [3, 'delete']],
+    ['wal', [2, 'wal']],
+  ])('a commit is synced and journalled in mode %s with syncs off, and those are put back', async (mode, forced) => {
     const shop = await Shop.create('sqlite');
     const { database, order } = await shop.open();
     const settings = () => ['synchronous', 'journal_mode'].map((name) => database.pragma(name, { simple: true }));
-    database.exec('PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY');
+    database.exec(`PRAGMA journal_mode = ${mode}; PRAGMA synchronous = OFF`);
     let atCommit: unknown;
     shop.onStep = (step) => step === 'before db.commit' && (atCommit = settings());
     await order('a');
-    expect([atCommit, settings()]).toEqual([
-      [3, 'delete'],
-      [0, 'memory'],
-    ]);
+    expect([atCommit, settings()]).toEqual([forced, [0, mode]]);
   });
 
   test('transactions take turns, also between two connections to one file', async () => {

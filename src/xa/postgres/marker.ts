@@ -82,6 +82,10 @@ class MarkerBranch implements Branch<PostgresHandle> {
     return this.#work.finish();
   }
 
+  interrupt(): void {
+    this.#work.interrupt();
+  }
+
   commit(): Promise<void> {
     const { lease } = this.#work;
     // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.

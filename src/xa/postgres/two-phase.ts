@@ -63,6 +63,7 @@ function branch(work: Work): Branch<PostgresHandle> {
       if (command !== 'PREPARE') throw new SpoolError('ROLLED_BACK', 'PostgreSQL answered PREPARE by rolling back.');
       state = 'prepared';
     },
+    interrupt: () => work.interrupt(),
     commit: () => end('commit'),
     async rollback() {
       if (state === 'open') return work.rollback();

@@ -1,5 +1,5 @@
 import { DONE } from '../../model/deferred.js';
-import { ignore } from '../../model/errors.js';
+import { ignore, SpoolError } from '../../model/errors.js';
 import { Count } from '../count.js';
 import { driverCode } from '../failures.js';
 import { effectOf, type Effect } from '../sql-effect.js';
@@ -32,6 +32,8 @@ export class Work {
   #rider: Rider | undefined;
   #hasBegun = false;
   #queries = 0;
+  #isCatchingUp = false;
+  #isCutOff = false;
   /** Whether the handler began a cursor, a stream or a query with a callback, whose end cannot be seen from here. */
   #streamed = false;
 
@@ -73,15 +75,25 @@ export class Work {
     return isDone && this.#guard.isIntact && this.lease.isConnected ? DONE : this.#catchUp();
   }
 
+  /** If `finish` is waiting for a statement, ends that statement, and `finish` rejects. */
+  interrupt(): void {
+    if (this.#isCatchingUp) this.#cutOff();
+  }
+
   /** Ends the lease. It cannot fail: PostgreSQL rolls back when a connection ends. */
   async rollback(): Promise<void> {
     this.#guard.close();
     this.#server.isProven = false;
+    if (this.#isCutOff) return;
     if (!this.#hasBegun) return this.lease.release();
     if (this.#running.isZero && !this.#streamed) {
       await this.lease.finish((lease) => lease.query('ROLLBACK')).catch(ignore);
-      return;
-    }
+    } else this.#cutOff();
+  }
+
+  #cutOff(): void {
+    if (this.#isCutOff) return;
+    this.#isCutOff = true;
     const target = [this.lease.client.processID, performance.now() - this.#leasedAt];
     this.lease.destroy();
     // The server notices a closed socket only between statements, and until then it keeps its locks.
@@ -89,6 +101,16 @@ export class Work {
   }
 
   async #catchUp(): Promise<void> {
+    this.#isCatchingUp = true;
+    try {
+      await this.#runLast();
+    } finally {
+      this.#isCatchingUp = false;
+    }
+    if (this.#isCutOff) throw new SpoolError('ROLLED_BACK', 'The transaction was interrupted.');
+  }
+
+  async #runLast(): Promise<void> {
     if (!this.#running.isZero) await this.#running.zero();
     this.#guard.checkIntact();
     this.lease.checkConnected();

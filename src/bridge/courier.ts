@@ -55,15 +55,15 @@ export class Courier {
   }
 
   /**
-   * A queue gives its message up, so wherever that arrives it is no repeat of what came before: it is told by this
-   * queue's offset from here on. A topic gives a copy, and one that returns is an echo, as between two mirrors.
+   * Adds this place to the message's path. A dead letter starts anew: several copies of one message may each fail, and
+   * none of their letters repeats another, or the message that its queue once took.
    */
   #originOf({ destination, offset, headers: { b: first, o: failure } }: Envelope): Origin | undefined {
     // RabbitMQ has no offsets. Without an origin, the id is all that tells a repeat.
     if (offset === 0) return failure !== undefined && this.#target.capabilities.dedup ? undefined : first;
     const here = { ...this.#source, destination, offset };
-    if (first === undefined) return here;
-    return destination.kind === 'queue' ? { ...first, via: here } : first;
+    if (first === undefined || failure !== undefined) return here;
+    return { ...first, via: [...(first.via ?? []), here] };
   }
 
   #entryFor(envelope: Envelope, now: number): BatchEntry {

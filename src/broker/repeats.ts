@@ -1,5 +1,5 @@
 import { type Destination, formatDestination } from '../model/destination.js';
-import type { Envelope, Origin } from '../model/envelope.js';
+import type { Envelope, Origin, Place } from '../model/envelope.js';
 import { DEFAULT_DEDUP_WINDOW_MS } from '../model/policies.js';
 import { type Command, extendBounds } from '../store/records.js';
 import type { Store } from '../store/store.js';
@@ -34,13 +34,19 @@ export class Repeats {
   isRepeat(envelope: Envelope, { destination, policy }: Route): boolean {
     const { b: origin } = envelope.headers;
     const window = policy.dedupWindow ?? DEFAULT_DEDUP_WINDOW_MS;
-    if (origin !== undefined) envelope.duplicateOf = this.#checkOrigin(envelope, destination, origin.via ?? origin);
+    if (origin !== undefined) {
+      envelope.duplicateOf = this.#checkPlace(envelope, destination, this.#tellingPlace(origin, destination));
+    }
     if (envelope.dedupId !== undefined && window > 0) envelope.duplicateOf ??= this.#checkKey(envelope, window);
     return envelope.duplicateOf !== undefined;
   }
 
   get commands(): Command[] {
-    return [...this.#origins].map(([key, bounds]) => ({ op: 'origins', key, bounds }));
+    const commands = [...this.#origins].map(([key, bounds]): Command => ({ op: 'origins', key, bounds }));
+    if (commands.length === 0) return commands;
+    const { storeId, origins } = this.#store.state;
+    const key = ownIdKey(storeId);
+    return origins.has(key) ? commands : [...commands, { op: 'origins', key, bounds: [0, 1] }];
   }
 
   /** The transaction has been accepted. Until `write` settles, only memory knows its keys. */
@@ -64,11 +70,29 @@ export class Repeats {
     return undefined;
   }
 
+  /**
+   * The place whose offset tells a repeat: the first, unless the message returns to `to`, and then the one at which it
+   * last left `to`. Topics after the last queue do not count. They gave nothing up, so what comes back from them is an
+   * echo, and is told as it was when it came before.
+   */
+  #tellingPlace(origin: Origin, to: Destination): Place {
+    const { via } = origin;
+    if (via === undefined) return origin;
+    const lastQueue = via.findLastIndex(({ destination }) => destination.kind === 'queue');
+    const { storeId, origins } = this.#store.state;
+    for (let i = lastQueue; i >= 0; i--) {
+      const { store, destination } = via[i];
+      if (destination.kind !== to.kind || destination.name !== to.name) continue;
+      if (store === storeId || origins.has(ownIdKey(store))) return via[i];
+    }
+    return origin;
+  }
+
   /** The id of the first is not kept, so a repeat resolves with its own. */
-  #checkOrigin(
+  #checkPlace(
     envelope: Envelope,
     to: Destination,
-    { store, destination, subscription, offset }: Origin,
+    { store, destination, subscription, offset }: Place,
   ): string | undefined {
     const source = JSON.stringify([formatDestination(to), store, formatDestination(destination), subscription ?? null]);
     const key = source + offset;
@@ -86,4 +110,12 @@ export class Repeats {
     if (first !== undefined) this.awaited.add(first.write);
     return first?.id ?? this.#own.get(key);
   }
+}
+
+/**
+ * Marks, among the origins, an id under which this store has taken bridged messages. A backup or a repaired store has
+ * those origins under a new id, and without the mark would take a message that returns for a repeat.
+ */
+function ownIdKey(storeId: string): string {
+  return JSON.stringify([storeId]);
 }

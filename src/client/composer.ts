@@ -1,7 +1,16 @@
 import { checkDuration, checkInteger, checkName, checkOptions, checkType, invalid } from '../model/checks.js';
 import { isBytes, pack, tooLarge } from '../model/codec.js';
 import { type Destination, type Target, toDestination } from '../model/destination.js';
-import { BodyKind, Envelope, GROUP_PROPERTY, type Headers, type Origin, hashKey } from '../model/envelope.js';
+import {
+  BodyKind,
+  Envelope,
+  GROUP_PROPERTY,
+  type Headers,
+  MAX_VIA,
+  type Origin,
+  type Place,
+  hashKey,
+} from '../model/envelope.js';
 import { SpoolError, describeThrown, show } from '../model/errors.js';
 import type { IdPrefix } from '../model/ids.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
@@ -188,9 +197,24 @@ function headersOf(options: SendOptions): Headers | undefined {
   return headers;
 }
 
-function copyOrigin(origin: Origin, name: string = 'origin', fields: ReadonlySet<string> = ORIGIN): Origin {
-  checkOptions(name, origin, fields);
-  const { store, destination, subscription, offset, via } = origin;
+function copyOrigin(origin: Origin): Origin {
+  const first = copyPlace('origin', origin, ORIGIN);
+  const { via = [] } = origin;
+  if (!Array.isArray(via)) throw invalid('origin.via', 'an array of places', via);
+  if (via.length === 0) return first;
+  if (via.length > MAX_VIA) {
+    throw new SpoolError(
+      'INVALID_MESSAGE',
+      `The message has left ${via.length} places since its origin, and may leave at most ${MAX_VIA}. ` +
+        'Look for bridges that form a ring.',
+    );
+  }
+  return { ...first, via: Array.from(via, (place: Place, i) => copyPlace(`origin.via[${i}]`, place, PLACE)) };
+}
+
+function copyPlace(name: string, place: Place, fields: ReadonlySet<string>): Place {
+  checkOptions(name, place, fields);
+  const { store, destination, subscription, offset } = place;
   checkName(`${name}.store`, store);
   checkInteger(`${name}.offset`, offset ?? null, 0, 2 ** 48);
   if (subscription !== undefined) checkName(`${name}.subscription`, subscription, MAX_KEY_BYTES);
@@ -199,6 +223,5 @@ function copyOrigin(origin: Origin, name: string = 'origin', fields: ReadonlySet
     destination: toDestination(destination),
     ...(subscription !== undefined && { subscription }),
     offset,
-    ...(via !== undefined && { via: copyOrigin(via, 'origin.via', PLACE) }),
   };
 }

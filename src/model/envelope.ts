@@ -12,14 +12,21 @@ export type BodyKind = (typeof BodyKind)[keyof typeof BodyKind];
 export const DEFAULT_PRIORITY = 4;
 export const GROUP_PROPERTY = 'JMSXGroupID';
 
-/** Where a bridged message was first stored. */
-export interface Origin {
+/** The most places that `Origin.via` may name. It is what ends a ring of bridges. */
+export const MAX_VIA = 16;
+
+/** Where a bridge took a message from. */
+export interface Place {
   readonly store: string;
   readonly destination: Destination;
   readonly subscription?: string;
   readonly offset: number;
-  /** The last queue that a bridge took it from, if that is a later place. A repeat is then told by this. */
-  readonly via?: Omit<Origin, 'via'>;
+}
+
+/** Where a bridged message was first stored. */
+export interface Origin extends Place {
+  /** The later places that it has left, oldest first, and at most 16. Absent after one hop. */
+  readonly via?: readonly Place[];
 }
 
 /** The headers that most messages lack. They are stored as one MessagePack map under these short keys. */

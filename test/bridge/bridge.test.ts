@@ -56,7 +56,7 @@ test('headers, the remaining time to live and the first origin last over two hop
   const [message] = await take(await consumerOf(third, 'in'), 1);
   expect(message).toMatchObject({ ...kept, body, deliveryCount: 1 });
   expect(message.properties).toEqual({ n: 1 });
-  const via = { store: second.storeId, destination: queue('out'), offset: 1 };
+  const via = [{ store: second.storeId, destination: queue('out'), offset: 1 }];
   expect(message.origin).toEqual({
     store: first.storeId,
     destination: topic('t.a'),

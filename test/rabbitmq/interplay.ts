@@ -2,6 +2,7 @@ import type { GetMessage } from 'amqplib';
 import { expect } from 'vitest';
 import { bridge } from '../../src/bridge/index.js';
 import { connect, queue, topic } from '../../src/index.js';
+import { move, moveUnconfirmed } from '../bridge/moves.js';
 import { HOUR, PATIENCE, bodies, drain, eventually, expectNext, next, range, take } from '../support/messages.js';
 import type { RabbitCluster } from '../support/rabbitmq.js';
 import { rejectsWith, tempDirectory } from '../support/temp.js';
@@ -211,13 +212,20 @@ export function interplay(getCluster: () => RabbitCluster): void {
     const connection = await open(cluster.url());
     const [source, target] = [await open(tempDirectory()), await open(tempDirectory())];
     await source.send('q', 'a');
-    const hops = [source, target, connection, target];
-    for (const i of range(3)) {
-      const running = await bridge({ connection: hops[i], from: 'q' }, { connection: hops[i + 1] });
-      await eventually(() => expect(running.forwarded).toBe(1));
-      await running.close();
-    }
+    await move(source, target, connection);
+    await moveUnconfirmed(connection, target);
+    await move(connection, target);
     expect(await drain(await target.consumerOf('q'))).toMatchObject([{ body: 'a', origin: { store: source.storeId } }]);
+  });
+
+  test('a message that reaches the cluster by two middle stores is stored once beyond it', async (cluster) => {
+    const connection = await open(cluster.url());
+    const [source, b1, b2, target] = await Promise.all(range(4).map(() => open(tempDirectory())));
+    await source.send('q', 'a');
+    await moveUnconfirmed(source, b1);
+    await move(source, b2, connection, target);
+    await move(b1, connection, target);
+    expect(await drain(await target.consumerOf('q'))).toMatchObject([{ origin: { via: [{ store: b2.storeId }] } }]);
   });
 
   test('under a memory alarm sends wait, while consuming goes on', async (cluster) => {

@@ -1,12 +1,13 @@
 import { crc32 } from 'node:zlib';
 import CRC32 from 'crc-32';
-import { getSigned32 } from './integers.js';
+import { getSigned32, put32 } from './integers.js';
 import type { Segment } from './segment.js';
 
 // A frame is a header and a payload of whole records. docs/format.md has the layout.
 
 export const FRAME_HEADER_BYTES = 20;
 export const RECORD_HEADER_BYTES = 4;
+export const STOP_MARK_BYTES = 8;
 /** No frame is longer, unless it holds a single record. */
 export const MAX_FRAME_BYTES = 64 * 1024;
 
@@ -31,6 +32,19 @@ export function encodeEndFrame(segment: Segment, position: number, syncedThrough
   const frame = Buffer.alloc(FRAME_HEADER_BYTES);
   sealFrame(frame, 0, segment, position, syncedThrough);
   return frame;
+}
+
+/** Says that the frames of a recycled segment stop here. The next frame overwrites it. */
+export function stopMark(marker: number): Buffer {
+  const mark = Buffer.allocUnsafe(STOP_MARK_BYTES);
+  writeStopMark(mark, 0, marker);
+  return mark;
+}
+
+export function writeStopMark(buffer: Buffer, at: number, marker: number): void {
+  put32(buffer, at, marker);
+  // No frame is this long.
+  put32(buffer, at + 4, -1);
 }
 
 /** Seeded with the salt and the position: stale data, or a body that looks like a frame, cannot pass. */

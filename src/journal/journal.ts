@@ -8,13 +8,14 @@ import type { DiskFile, Lock } from '../platform/disk.js';
 import { SyncFailure, isNoRoom, toSpoolError } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 import { type Batch, Durability } from './batch.js';
-import { type Frame, sealFrame } from './frame.js';
+import { type Frame, STOP_MARK_BYTES, sealFrame } from './frame.js';
 import { Pending } from './pending.js';
 import { RecentBatches } from './recent-batches.js';
 import type { Reserve } from './reserve.js';
 import { SEGMENT_HEADER_BYTES, type Segment } from './segment.js';
 import { createSegment } from './segment-files.js';
 import { SegmentWriter, SyncPace } from './segment-writer.js';
+import { Spare } from './spare.js';
 
 /** Under every policy, no more than this is confirmed and unsynced. It bounds what a power cut can take. */
 export const MAX_UNSYNCED_BYTES = 16 * 2 ** 20;
@@ -53,6 +54,7 @@ export class Journal {
   failure: SpoolError | undefined = undefined;
   readonly recent: RecentBatches = new RecentBatches();
   readonly pending: Pending;
+  readonly spare: Spare;
 
   readonly #options: JournalOptions;
   readonly #owner: JournalOwner;
@@ -71,7 +73,8 @@ export class Journal {
     this.#options = options;
     this.#owner = owner;
     this.#pace = new SyncPace(options.platform.clock, options.blockingSync);
-    this.#writer = this.#writerFor(segment, file);
+    this.#writer = this.#writerFor(segment, file, segment.size);
+    this.spare = new Spare(options.platform.disk, options.directory);
     this.pending = new Pending(this.recent, segment.size, segmentBytes);
   }
 
@@ -138,7 +141,7 @@ export class Journal {
     });
   }
 
-  /** Syncs, and cuts off the zeros ahead. */
+  /** Syncs, and cuts off the zeros or old bytes ahead. */
   trim(): Promise<void> {
     return this.#exclusively(async () => {
       const writer = this.#writer;
@@ -227,13 +230,14 @@ export class Journal {
     try {
       const writer = this.#writer;
       const { segment } = writer;
+      batch.expect(STOP_MARK_BYTES);
       const frames = batch.frames(segment.size);
       this.#owner.stamp(frames);
       for (const frame of frames) sealFrame(batch.buffer, frame.at, segment, frame.position, writer.synced);
       const unsynced = segment.size + batch.length - writer.synced;
       const sync = unsynced > 0 && (this.#needsSync(batch) || unsynced > MAX_UNSYNCED_BYTES);
       const limit = Math.min(this.pending.segmentBytes, this.maxFileBytes);
-      const writing = writer.append(batch.buffer.subarray(0, batch.length), sync, limit);
+      const writing = writer.append(batch.buffer, batch.length, sync, limit);
       if (writing === undefined) return void this.#confirm(batch, frames, sync);
       return writing.then(
         () => this.#confirm(batch, frames, sync),
@@ -322,7 +326,7 @@ export class Journal {
     const old = this.#writer;
     this.checkPlace();
     const [segment, file] = await reserve.lend(SEGMENT_HEADER_BYTES, () =>
-      createSegment(platform, directory, storeId, old.segment.number + 1),
+      createSegment(platform, directory, storeId, old.segment.number + 1, this.spare.isReady),
     );
     try {
       await reserve.lend(0, () => old.end());
@@ -333,11 +337,25 @@ export class Journal {
       throw error;
     }
     old.file.close();
-    this.#writer = this.#writerFor(segment, file);
+    this.#writer = this.#writerFor(segment, file, segment.size);
+    if (segment.isRecycled && this.spare.isReady) await this.#recycle();
     this.#owner.rolled(segment);
   }
 
-  #writerFor(segment: Segment, file: DiskFile): SegmentWriter {
-    return new SegmentWriter(segment, file, join(this.#options.directory, segment.name), this.#pace);
+  /** Only now, since a segment that follows one without an end frame must be empty. */
+  async #recycle(): Promise<void> {
+    const { segment, file } = this.#writer;
+    const { bytes } = this.spare;
+    try {
+      const recycled = await this.spare.replace(segment, file, this.#options.storeId);
+      if (recycled !== undefined) this.#writer = this.#writerFor(segment, recycled, bytes);
+    } catch (error) {
+      this.fail(error);
+      throw error;
+    }
+  }
+
+  #writerFor(segment: Segment, file: DiskFile, fileBytes: number): SegmentWriter {
+    return new SegmentWriter(segment, file, fileBytes, join(this.#options.directory, segment.name), this.#pace);
   }
 }

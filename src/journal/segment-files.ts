@@ -10,8 +10,9 @@ export async function createSegment(
   directory: string,
   storeId: string,
   number: number,
+  isRecycled: boolean = false,
 ): Promise<[Segment, DiskFile]> {
-  const segment = newSegment(number, 0, platform.randomBytes(SALT_BYTES));
+  const segment = newSegment(number, 0, platform.randomBytes(SALT_BYTES), isRecycled);
   const path = join(directory, segment.name);
   await writeFile(platform.disk, path, (file) => writeAll(file, encodeSegmentHeader(segment, storeId), 0));
   await syncDirectory(platform.disk, directory);

@@ -1,7 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import type { DiskFile } from '../platform/disk.js';
 import { SyncFailure, syncFile, writeAll, writeAllNow } from '../platform/files.js';
-import { encodeEndFrame } from './frame.js';
+import { STOP_MARK_BYTES, encodeEndFrame, writeStopMark } from './frame.js';
 import type { Segment } from './segment.js';
 import { SyncTimes } from './sync-times.js';
 
@@ -61,29 +61,33 @@ export class SegmentWriter {
   readonly path: string;
   /** Everything before this position is on stable storage. */
   synced: number;
-  /** The size of the file, zeros ahead included. */
+  /** The size of the file, with the zeros or old bytes ahead. */
   fileBytes: number;
   readonly #pace: SyncPace;
 
-  /** Requires: the file is synced, and ends at the segment's `size`. */
-  constructor(segment: Segment, file: DiskFile, path: string, pace: SyncPace) {
+  /** Requires: the file is synced, and has `fileBytes`. */
+  constructor(segment: Segment, file: DiskFile, fileBytes: number, path: string, pace: SyncPace) {
     this.segment = segment;
     this.file = file;
     this.path = path;
-    this.synced = this.fileBytes = segment.size;
+    this.synced = segment.size;
+    this.fileBytes = fileBytes;
     this.#pace = pace;
   }
 
   /**
-   * Writes `bytes` at the segment's end, which the caller then moves, and extends the file no further than `limit`.
-   * Returns a promise unless it is done.
+   * Writes `length` bytes of `buffer` at the segment's end, which the caller then moves, and extends the file no further
+   * than `limit`. Returns a promise unless it is done. Requires: `buffer` has room for a stop mark after them.
    */
-  append(bytes: Buffer, sync: boolean, limit: number): Promise<void> | undefined {
+  append(buffer: Buffer, length: number, sync: boolean, limit: number): Promise<void> | undefined {
     const position = this.segment.size;
-    const end = position + bytes.length;
+    const end = position + length;
+    const isMarked = this.segment.isRecycled && length > 0 && end + STOP_MARK_BYTES <= this.fileBytes;
+    if (isMarked) writeStopMark(buffer, length, this.segment.marker);
+    const bytes = buffer.subarray(0, isMarked ? length + STOP_MARK_BYTES : length);
     const fileBytes = end <= this.fileBytes ? this.fileBytes : Math.max(end, Math.min(extended(end), limit));
     const small = end - (sync ? this.synced : position) <= MAX_BLOCKING_BYTES;
-    if (!small || !this.#pace.mayBlock) return this.#appendOnPool(bytes, sync, fileBytes);
+    if (!small || !this.#pace.mayBlock) return this.#appendOnPool(bytes, end, sync, fileBytes);
 
     if (fileBytes > Math.max(end, this.fileBytes)) this.file.resizeNow(fileBytes);
     this.fileBytes = fileBytes;
@@ -101,11 +105,11 @@ export class SegmentWriter {
     return undefined;
   }
 
-  async #appendOnPool(bytes: Buffer, sync: boolean, fileBytes: number): Promise<void> {
-    const end = this.segment.size + bytes.length;
+  async #appendOnPool(bytes: Buffer, end: number, sync: boolean, fileBytes: number): Promise<void> {
+    const reach = Math.max(end, this.fileBytes);
     // A large write gains nothing from zeros ahead.
-    if (bytes.length > MAX_BLOCKING_BYTES) fileBytes = Math.max(end, this.fileBytes);
-    if (fileBytes > Math.max(end, this.fileBytes)) await this.file.resize(fileBytes);
+    if (bytes.length > MAX_BLOCKING_BYTES) fileBytes = reach;
+    if (fileBytes > reach) await this.file.resize(fileBytes);
     this.fileBytes = fileBytes;
     await writeAll(this.file, bytes, this.segment.size);
     if (sync) await this.#recordedSync(end);
@@ -115,7 +119,7 @@ export class SegmentWriter {
     if (this.synced < this.segment.size) await this.#recordedSync(this.segment.size);
   }
 
-  /** Durably removes all that lies past the segment's end: zeros ahead, or part of a write that failed. */
+  /** Durably removes all that lies past the segment's end: zeros or old bytes ahead, or part of a write that failed. */
   async trim(): Promise<void> {
     await this.file.resize(this.segment.size);
     this.fileBytes = this.segment.size;

@@ -8,6 +8,8 @@ export const SEGMENT_HEADER_BYTES = 44;
 export const STORE_ID_BYTES = 16;
 export const SALT_BYTES = 8;
 const MAGIC = Buffer.from('SPOOLSEG');
+/** A bit of the marker. */
+const RECYCLED = 2;
 
 /** One file of the journal. */
 export class Segment {
@@ -30,14 +32,19 @@ export class Segment {
     this.size = size;
   }
 
+  /** Whether its file may hold an earlier segment's bytes past its frames. A stop mark then follows each batch. */
+  get isRecycled(): boolean {
+    return (this.marker & RECYCLED) !== 0;
+  }
+
   get name(): string {
     return segmentName(this.number, this.generation);
   }
 }
 
 /** A segment with a fresh salt. Zeros must never pass for a marker, so its lowest bit is set. */
-export function newSegment(number: number, generation: number, random: Buffer): Segment {
-  random[0] |= 1;
+export function newSegment(number: number, generation: number, random: Buffer, isRecycled: boolean = false): Segment {
+  random[0] = (random[0] & ~RECYCLED) | (isRecycled ? RECYCLED : 0) | 1;
   return new Segment(number, generation, random);
 }
 

@@ -1,6 +1,17 @@
 import type { DiskFile } from '../platform/disk.js';
 import { readBytes } from '../platform/files.js';
-import { ENDS_INSIDE, frameFlags, frameSyncedThrough, positionAfter } from './frame.js';
+import {
+  ENDS_INSIDE,
+  FRAME_HEADER_BYTES,
+  MAX_FRAME_BYTES,
+  STOP_MARK_BYTES,
+  frameFlags,
+  frameSyncedThrough,
+  isHeaderIntact,
+  payloadLength,
+  positionAfter,
+  stopMark,
+} from './frame.js';
 import { FrameReader, WINDOW_BYTES } from './frame-reader.js';
 import { type Segment, corrupt } from './segment.js';
 
@@ -12,7 +23,7 @@ export interface Tail {
   readonly ended: boolean;
   /** Up to here, some frame says that the segment reached stable storage. */
   readonly vouched: number;
-  /** The bytes between `end` and the zeros that run to the end of the file. */
+  /** What was written after `end`: up to the zeros ahead, or in a recycled segment up to the old bytes. */
   readonly tornBytes: number;
 }
 
@@ -32,14 +43,26 @@ export function* findTail(file: DiskFile, path: string, segment: Segment, start:
     if (frame.start === frame.end) return { end, ended: true, vouched, tornBytes: 0 };
     yield position;
   }
-  for (let next = position, witness; (witness = reader.find(file, next, size)) !== undefined;) {
+  let next = position;
+  for (let witness; (witness = reader.find(file, next, size)) !== undefined;) {
     if (frameSyncedThrough(witness.buffer, witness.at) > position) {
       throw corrupt(path, position, 'a frame fails its checksum, though a later one says that it was synced');
     }
     next = positionAfter(witness);
     yield position;
   }
-  return { end, ended: false, vouched, tornBytes: lastNonZero(file, end, size) - end };
+  const limit = segment.isRecycled ? Math.min(endOfNewBytes(file, segment, next), size) : size;
+  return { end, ended: false, vouched, tornBytes: lastNonZero(file, end, limit) - end };
+}
+
+/** `position` follows the last intact frame. Short of a stop mark, one more frame is taken to have been begun there. */
+function endOfNewBytes(file: DiskFile, segment: Segment, position: number): number {
+  const bytes = readBytes(file, position, MAX_FRAME_BYTES);
+  if (bytes.length < STOP_MARK_BYTES) return position;
+  const mark = bytes.indexOf(stopMark(segment.marker));
+  if (mark >= 0) return position + mark;
+  const hasHeader = bytes.length >= FRAME_HEADER_BYTES && isHeaderIntact(bytes, 0, segment, position);
+  return position + (hasHeader ? FRAME_HEADER_BYTES + payloadLength(bytes, 0) : MAX_FRAME_BYTES);
 }
 
 /** The position after the last byte from `start` on that is not zero. */

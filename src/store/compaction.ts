@@ -36,6 +36,7 @@ export class CompactionPass {
 
   async run(): Promise<void> {
     const { state, reserve } = this.#parts;
+    if (this.#urgency !== 'busy') await this.#keeper.stopRecycling();
     await this.#rollIfSparse();
     const surveyed = state.segments.slice(0, -1);
     await this.#dropDead(surveyed);

@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import { RESERVE_NAME } from '../journal/reserve.js';
 import { parseSegmentName } from '../journal/segment.js';
+import { SPARE_NAME } from '../journal/spare.js';
 import { SpoolError } from '../model/errors.js';
 import type { Clock } from '../platform/clock.js';
 import { sleep } from '../platform/clock.js';
@@ -30,7 +31,7 @@ export function kindOfFile(name: string): FileKind {
   if (parseSegmentName(name) !== undefined) return 'segment';
   if (parseSegmentName(name.replace(/\.idx$/, '.seg')) !== undefined) return 'index';
   if (CHECKPOINT_NAMES.some((copy) => copy === name)) return 'checkpoint';
-  if (name === CHECKPOINT_DRAFT_NAME) return 'draft';
+  if (name === CHECKPOINT_DRAFT_NAME || name === SPARE_NAME) return 'draft';
   if (name === RESERVE_NAME) return 'reserve';
   if (/^\d{10}-\d{10}\.torn$/.test(name)) return 'torn';
   return BYSTANDERS.has(name) ? 'bystander' : 'foreign';

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Journal } from '../journal/journal.js';
 import type { Reserve } from '../journal/reserve.js';
+import type { Segment } from '../journal/segment.js';
 import { syncDirectory, withFile, writeAll, writeFile } from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 import { Slice } from '../platform/slice.js';
@@ -74,7 +75,7 @@ export class Keeper {
     }
   }
 
-  /** `eager` waives the rule that spaces checkpoints by their own size. */
+  /** `eager` waives the rule that spaces checkpoints by their own size, and keeps no spare. */
   async checkpointIfDue(eager: boolean): Promise<void> {
     const { journal, space } = this.#parts;
     const worth = CHECKPOINT_SPACING * space.checkpointBytes;
@@ -82,7 +83,7 @@ export class Keeper {
     const shortens = this.#isStale
       ? eager || this.tailBytes >= worth
       : this.tailBytes >= Math.max(worth, journal.pending.segmentBytes);
-    if (reclaims || shortens) await this.checkpoint(false);
+    if (reclaims || shortens) await this.checkpoint(false, !eager);
   }
 
   /** Unless the last one says all there is to say. */
@@ -90,7 +91,7 @@ export class Keeper {
     if (this.#isStale || this.tailBytes > 0 || !this.#last.clean) await this.checkpoint(true);
   }
 
-  async checkpoint(closing: boolean): Promise<void> {
+  async checkpoint(closing: boolean, keepsSpare: boolean = false): Promise<void> {
     const { platform, directory, state, journal, reserve, space } = this.#parts;
     const info = { sequence: this.#last.sequence + 1, clean: closing && state.isAtRest };
     let covered = 0;
@@ -110,11 +111,28 @@ export class Keeper {
     space.checkpointBytes = bytes.length;
     while (this.pins === 0 && this.#obsolete.length > 0) {
       const { segment, indexBytes } = this.#obsolete[this.#obsolete.length - 1];
-      for (const name of [indexName(segment), segment.name]) await platform.disk.remove(join(directory, name));
+      await platform.disk.remove(join(directory, indexName(segment)));
+      if (keepsSpare && this.#makesSpare(segment)) await journal.spare.keep(segment);
+      else await platform.disk.remove(join(directory, segment.name));
       space.obsoleteBytes -= segment.size + indexBytes;
       this.#obsolete.pop();
     }
     space.recount();
+  }
+
+  /** Gives back the room that recycling holds, and with it the last of the dead messages in those files. */
+  async stopRecycling(): Promise<void> {
+    const { journal } = this.#parts;
+    await journal.spare.discard();
+    const { segment, fileBytes } = journal.open;
+    if (segment.isRecycled && fileBytes > segment.size) await journal.trim();
+  }
+
+  #makesSpare({ size }: Segment): boolean {
+    const { journal, state, reserve } = this.#parts;
+    const hasRoom = state.settings.maxBytes === undefined && !reserve.isShort;
+    const share = size / journal.pending.segmentBytes;
+    return journal.spare.isWanted && hasRoom && share >= 0.5 && share <= 2;
   }
 
   /** Removes what a crash left behind. Requires: both checkpoints are the same. */

@@ -7,6 +7,8 @@ import type { Keeper, StoreParts } from './keeper.js';
 /** A store that has confirmed nothing for this long is idle. */
 const TICK_MS = 1000;
 const TIGHT_TICK_MS = 50;
+/** Consumers that keep up have finished a segment this soon after its end, and it then needs no index. */
+const SEALED_TICK_MS = 20;
 const RETRY_MS = 10_000;
 
 /** Decides when compaction runs, and lets it and other upkeep take turns. */
@@ -35,6 +37,14 @@ export class Maintenance {
     if (!this.#parts.space.isTight) return this.tickWithin(TICK_MS);
     if (this.#bytesSincePass >= ROLL_GARBAGE_BYTES.tight) this.request('tight');
     this.tickWithin(TIGHT_TICK_MS);
+  }
+
+  noteRolled(): void {
+    const { space, journal } = this.#parts;
+    // The wait must not add to what a recovery has to replay.
+    const isBehind = this.#keeper.tailBytes > 1.5 * journal.pending.segmentBytes;
+    if (space.isTight || isBehind) this.request('busy');
+    else this.tickWithin(SEALED_TICK_MS);
   }
 
   noteRefusal(): void {

@@ -22,6 +22,8 @@ export async function mendTails(
   tails: readonly TailSegment[],
 ): Promise<Mended> {
   const last = tails[tails.length - 1];
+  // The process may have died just after it put a spare file in this place.
+  if (last.segment.isRecycled) await syncDirectory(disk, directory);
   // Only a frame in the last segment shows that the one before it was synced to its end.
   if (tails.length > 1 && last.tail.end === SEGMENT_HEADER_BYTES) {
     (await mend(disk, directory, reserve, tails[tails.length - 2])).file.close();

@@ -61,7 +61,7 @@ export class Space {
   }
 
   get journalBytes(): number {
-    return this.sealedBytes + this.obsoleteBytes + this.#journal.open.fileBytes;
+    return this.sealedBytes + this.obsoleteBytes + this.#journal.spare.bytes + this.#journal.open.fileBytes;
   }
 
   get otherBytes(): number {

@@ -4,7 +4,7 @@ import { Journal } from '../journal/journal.js';
 import type { Reserve } from '../journal/reserve.js';
 import type { Segment } from '../journal/segment.js';
 import type { Destination } from '../model/destination.js';
-import { SpoolError, hasCode } from '../model/errors.js';
+import { SpoolError, hasCode, ignore } from '../model/errors.js';
 import type { FsyncPolicy } from '../model/options.js';
 import type { DiskStats, RecoveryStats, SyncStats } from '../model/stats.js';
 import type { Clock } from '../platform/clock.js';
@@ -176,9 +176,12 @@ export class Store {
     return this.#journal.drain();
   }
 
-  /** Cuts off the zeros ahead. Those that were laid out under other settings may alone fill a small `maxBytes`. */
-  trim(): Promise<void> {
-    return this.#journal.trim();
+  /** Gives up the room that is held ahead of need. What was laid out under other settings may alone fill a small `maxBytes`. */
+  async trim(): Promise<void> {
+    await this.#journal.trim();
+    if (this.#journal.spare.bytes === 0) return;
+    await this.#maintenance.inTurn(() => this.#keeper.stopRecycling());
+    this.space.recount();
   }
 
   async compact(): Promise<void> {
@@ -220,6 +223,7 @@ export class Store {
       await this.drain();
       await this.#journal.trim();
       const last = this.#maintenance.inTurn(async () => {
+        await this.#journal.spare.discard().catch(ignore);
         await this.#keeper
           .writeIndexes()
           .catch((error: unknown) => (isNoRoom(error) ? undefined : Promise.reject(error)));
@@ -262,7 +266,7 @@ export class Store {
     this.state.open.seal();
     this.state.segments.push(new IndexedSegment(segment));
     this.space.recount();
-    this.#maintenance.request('busy');
+    this.#maintenance.noteRolled();
   }
 
   #indexRebuilt(indexed: IndexedSegment): void {

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
+import { SPARE_NAME } from '../../src/journal/spare.js';
 import { kindOfFile } from '../../src/store/directory.js';
 import { type Fault, OPERATION_KINDS, type Operation, changesDisk } from '../support/simulated/index.js';
 import { FAILURES } from './mishaps.js';
@@ -32,6 +33,9 @@ test('the workload makes every kind of call, and writes every kind of file', () 
   const written = operations.filter(({ kind }) => kind === 'write').map(({ path }) => posix.basename(path));
   expect(new Set(written.map(kindOfFile))).toEqual(new Set(['segment', 'index', 'draft', 'reserve', 'torn']));
   expect(written).toContainEqual(expect.stringMatching(/-\d+\.seg$/));
+  expect(operations.filter(({ kind }) => kind === 'rename').map(({ path }) => posix.basename(path))).toContain(
+    SPARE_NAME,
+  );
   for (const kind of ['write', 'sync', 'resize']) {
     expect(new Set(operations.filter((other) => other.kind === kind).map(({ blocking }) => blocking)).size).toBe(2);
   }

@@ -24,6 +24,7 @@ export class Tally {
   confirmedTransactions = 0;
   segments = 0;
   rewrites = 0;
+  recycled = 0;
   checkpoints = 0;
 
   get crashes(): number {
@@ -99,7 +100,13 @@ class Simulation {
     this.#failureRate = random.chance(0.2) ? random.pick([0.005, 0.03]) : 0;
     const workload = new Workload(application, random, this.#largeShare, this.#temper.crowd);
     const steps = random.between(1, 50);
-    const survived = await world.run(() => workload.run(random.between(1, 5), steps, () => world.hasFailed));
+    const { segmentBytes = Infinity } = world.options;
+    const streams = segmentBytes <= 16_384 && random.chance(0.06);
+    if (streams) this.#fuse += random.int(150);
+    const survived = await world.run(async () => {
+      if (streams) await workload.stream(segmentBytes, () => world.hasFailed);
+      await workload.run(random.between(1, 5), steps, () => world.hasFailed);
+    });
     if (survived && random.chance(0.5)) {
       this.trace?.('close');
       await world.close(application);
@@ -145,6 +152,7 @@ class Simulation {
       tally.failedCalls++;
     } else if (path.startsWith(DIRECTORY)) {
       if (kind === 'create' && path.endsWith('.seg')) tally[/-\d+\.seg$/.test(path) ? 'rewrites' : 'segments']++;
+      if (to?.endsWith('.seg')) tally.recycled++;
       if (to?.endsWith('checkpoint-b')) tally.checkpoints++;
     }
     this.trace?.(

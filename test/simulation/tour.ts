@@ -18,6 +18,10 @@ const settle =
   };
 
 const FIRST_LIFE: Step[] = [
+  // The first segment dies in traffic, and its file becomes the third.
+  (a) => a.send({ to: 'work', bytes: 4100 }),
+  (a) => a.consume(work, ['ack']),
+  (a) => sleep(a.process.clock, 30),
   (a) => a.send({ to: 'attic' }, { to: 'attic', priority: 9 }),
   (a) => a.send(...Array.from({ length: 6 }, () => ({ to: 'work' as const, bytes: 900 }))),
   // Two frames in one transaction.
@@ -45,7 +49,7 @@ const SECOND_LIFE: Step[] = [
 ];
 
 /**
- * A fixed workload that makes every kind of call on every kind of file: creation, traffic, rolls, compaction, recovery
+ * A fixed workload that makes every kind of call on every kind of file: creation, traffic, rolls, recycling, compaction, recovery
  * from a torn tail, a backup, a full disk and a close. One of its calls meets a fault, and the store is then held to
  * all that it had confirmed.
  */

@@ -31,6 +31,16 @@ export class Workload {
     await Promise.all(Array.from({ length: workers }, work));
   }
 
+  /** Fills a segment at a time with what is consumed at once, so that files are recycled. */
+  async stream(segmentBytes: number, isOver: () => boolean): Promise<void> {
+    const { application } = this;
+    for (let round = 0; round < 6 && !isOver(); round++) {
+      await application.send({ to: 'work', bytes: segmentBytes, priority: 9 });
+      await application.consume(place('work'), ['ack']);
+      await sleep(application.process.clock, 25);
+    }
+  }
+
   #step(): Promise<unknown> {
     const { application, random } = this;
     const isCrowded = application.model.copies.filter((copy) => copy.isAtRest && !copy.mayLapse()).length > this.crowd;

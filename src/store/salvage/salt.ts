@@ -2,10 +2,12 @@ import {
   FRAME_HEADER_BYTES,
   MAX_FRAME_BYTES,
   RECORD_HEADER_BYTES,
+  STOP_MARK_BYTES,
   frameSyncedThrough,
   isPayloadIntact,
   payloadLength,
   recordEnd,
+  stopMark,
 } from '../../journal/frame.js';
 import { SALT_BYTES, SEGMENT_HEADER_BYTES } from '../../journal/segment.js';
 import type { DiskFile } from '../../platform/disk.js';
@@ -42,6 +44,8 @@ export function recoverSalt(file: DiskFile): Buffer | undefined {
     // Each frame that has a damaged header votes for a salt of its own, and a tie goes to the later one.
     votes.set(salt.toString('hex'), count);
     if (count >= most) [winner, most] = [salt, count];
+    // What follows a stop mark is left from an earlier segment.
+    if (readBytes(file, position + length, STOP_MARK_BYTES).equals(stopMark(frame.readInt32LE(0)))) break;
     position += length - 1;
   }
   return winner;

@@ -9,6 +9,7 @@ export const CHECKPOINT_HEADER = 24;
 export const INDEX_HEADER = 32;
 export const SUMMARY = 64;
 const LENGTH = 2 ** 30 - 1;
+const STOP = -1;
 const GOES_ON = 2 ** 31;
 
 export interface StoredRecord {
@@ -36,6 +37,7 @@ export function framesOf(files: Files, names = segmentsOf(files)): StoredFrame[]
     const bytes = files.get(file)!;
     const frames: StoredFrame[] = [];
     for (let position = SEGMENT_HEADER, transaction = 0; position < bytes.length && bytes[position] !== 0;) {
+      if (bytes.readInt32LE(position + 4) === STOP) break;
       const end = position + FRAME_HEADER + (bytes.readUInt32LE(position + 4) & LENGTH);
       const records: StoredRecord[] = [];
       for (let at = position + FRAME_HEADER; at < end;) {

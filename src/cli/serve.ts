@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readdir } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import type { Command } from 'commander';
 import type { Connection } from '../client/types.js';
@@ -10,6 +11,7 @@ import { type StoreFlags, addStoreOptions, addWriteOptions, withStore } from './
 import { write } from './output.js';
 import { integer } from './parsers.js';
 import { type ServeConfig, readConfig } from './serve-config.js';
+import { checkPorts } from './serve-ports.js';
 
 interface Flags extends StoreFlags {
   config?: string;
@@ -47,7 +49,10 @@ async function run(directory: string, flags: Flags): Promise<void> {
     import('../stomp/server/options.js'),
   ]);
   // Wrong options must not leave a new store behind, nor wait for a long recovery.
-  await resolveOptions(options, 0);
+  const { address, port } = await resolveOptions(options, 0);
+  // The holder of a store that exists may give up the ports along with its lock.
+  const isNew = (await readdir(directory).catch(() => [])).length === 0;
+  if (isNew) await checkPorts(address, httpPort === undefined ? [port] : [port, httpPort]);
 
   const { host, tls } = options;
   const at = `://${isIPv6(host) ? `[${host}]` : host}:`;

@@ -1,6 +1,8 @@
+import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { bridge } from '../../src/bridge/index.js';
 import { connect } from '../../src/index.js';
 import { bodiesIn, newPath, ok, spoolmq, start, wasClosedCleanly } from '../cli/run.js';
@@ -128,5 +130,16 @@ test.each([
   writeFileSync(file, text);
   const { code, stderr } = await spoolmq(['serve', store, '--port', '0', '--config', file]);
   expect([code, stderr]).toEqual([2, expect.stringContaining(cause)]);
+  expect(existsSync(store)).toBe(false);
+});
+
+test.each(['--port', '--http'])('a %s that is taken leaves no new store behind', async (flag) => {
+  const holder = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => void holder.close());
+  await once(holder, 'listening');
+  const port = String((holder.address() as AddressInfo).port);
+  const store = newPath();
+  const { code, stderr } = await spoolmq(['serve', store, '--port', '0', flag, port]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(`CONFLICT.*${port}`)]);
   expect(existsSync(store)).toBe(false);
 });

@@ -19,6 +19,7 @@ import { register as serve } from './serve.js';
 import { register as hashPassword } from './serve-password.js';
 import { stopSignal } from './signals.js';
 import { register as stats } from './stats.js';
+import { register as unsubscribe } from './unsubscribe.js';
 import { register as verify } from './verify.js';
 import { register as xa } from './xa.js';
 
@@ -30,6 +31,7 @@ const COMMANDS = [
   stats,
   purge,
   redrive,
+  unsubscribe,
   exportCommand,
   importCommand,
   compact,

@@ -156,3 +156,16 @@ test.each(['receive q', 'browse q', 'stats', 'compact', 'backup copy', 'purge q'
     expect(cli.snapshot(empty)).toEqual({});
   },
 );
+
+test("unsubscribe deletes that client's subscription and its backlog, which frees the name", async () => {
+  const store = await storeWith([]);
+  const receive = ['receive', store, 'topic:t', '--subscription', 's', '--client-id', 'c'];
+  await ok(receive);
+  await ok(['send', store, 'topic:t'], 'old');
+  const changed = [...receive, '--selector', 'JMSPriority >= 0'];
+  expect((await spoolmq(changed)).stderr).toContain('unsubscribe first');
+  const missing = { code: 1, stderr: expect.stringContaining('NOT_FOUND') };
+  expect(await spoolmq(['unsubscribe', store, 's'])).toMatchObject(missing);
+  expect(await ok(['unsubscribe', store, 's', '--client-id', 'c'])).toBe('Deleted the subscription s.\n');
+  expect(await ok(changed)).toBe('');
+});

@@ -3,6 +3,7 @@ import type { Destination } from '../model/destination.js';
 import { type Settings, checkSettings } from '../model/policy.js';
 import * as is from './shapes.js';
 import { get32, get48, put32 } from '../journal/integers.js';
+import { packXidCommand, readXidCommand } from './xid-commands.js';
 
 // Throughout, `at` is the record's type byte and `end` is where it ends. docs/format.md has the layouts.
 
@@ -68,7 +69,10 @@ export type Note =
   | { op: 'lease'; log: number; reader: number; pages: number[] };
 
 export function packControl(type: number, control: Command | Note): Buffer {
-  return Buffer.concat([Buffer.of(type), pack(control)]);
+  if (control.op !== 'prepare' && control.op !== 'settle') return Buffer.concat([Buffer.of(type), pack(control)]);
+  const record = packXidCommand(control);
+  record[0] = type;
+  return record;
 }
 
 const CONTROL_SHAPES: ReadonlyMap<unknown, is.Shape> = new Map(
@@ -89,6 +93,8 @@ const CONTROL_SHAPES: ReadonlyMap<unknown, is.Shape> = new Map(
 );
 
 export function readControl<T extends Command | Note>(buffer: Buffer, at: number, end: number): T {
+  const compact = readXidCommand(buffer, at, end);
+  if (compact !== undefined) return compact as T;
   const control = unpack(buffer.subarray(at + 1, end)) as Command | Note | undefined;
   const shape = CONTROL_SHAPES.get(control?.op);
   if (shape === undefined) throw new RangeError('a command is unknown');

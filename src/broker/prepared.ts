@@ -17,6 +17,11 @@ export const MAX_PREPARED = 100_000;
 const MAX_KEPT_BYTES = 2 ** 20;
 /** Copying a body up to this size costs less than packing its headers. */
 const SMALL_BYTES = 1024;
+/**
+ * Transactions that follow one another count for no more than this: one that is prepared and being settled, and the next.
+ * Beyond it, some are waiting for other participants, whose replies a blocking sync would leave unread.
+ */
+const MAX_IN_SEQUENCE = 3;
 
 interface Send {
   readonly envelope: Envelope;
@@ -72,7 +77,7 @@ export class PreparedTransactions {
     draft.command({ op: 'prepare', xid, time: store.clock.now(), staged: sends.length, holdings: hold(acks) });
     const write = draft.write(acks.length > 0 ? 'move' : 'send', Durability.synced);
     this.#keep(xid, sends, clientId, draft.bytes);
-    this.#busy.set(xid, write);
+    this.#begin(xid, write);
     try {
       await write;
     } catch (error) {
@@ -94,7 +99,7 @@ export class PreparedTransactions {
       );
     }
     const work = outcome === 'commit' ? this.#commit(prepared) : this.#rollBack(prepared, reason);
-    this.#busy.set(xid, work);
+    this.#begin(xid, work);
     try {
       await work;
     } finally {
@@ -105,6 +110,12 @@ export class PreparedTransactions {
   async list(): Promise<string[]> {
     await Promise.allSettled(this.#busy.values());
     return [...this.#broker.store.state.prepared.keys()];
+  }
+
+  #begin(xid: string, work: Promise<void>): void {
+    const { store } = this.#broker;
+    this.#busy.set(xid, work);
+    if (this.#busy.size + store.state.prepared.size > MAX_IN_SEQUENCE) store.keepLoopFree();
   }
 
   /** Meets now the refusals that a commit would, since after a prepare it must not be refused. */

@@ -133,6 +133,11 @@ export class Journal {
     }
   }
 
+  /** The event loop has other work, so the next sync must not block it. */
+  keepLoopFree(): void {
+    this.#pace.isLoopWanted = true;
+  }
+
   /** Begins a new segment now, so that the open one can be reclaimed. */
   roll(): Promise<void> {
     return this.#exclusively(async () => {

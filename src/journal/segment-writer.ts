@@ -21,6 +21,8 @@ export class SyncPace {
   readonly times: SyncTimes = new SyncTimes();
   /** How many others of the store are using the disk. */
   rivals: number = 0;
+  /** Sends the next sync to the pool, however quick the disk. */
+  isLoopWanted: boolean = false;
   readonly #clock: Clock;
   /** Starts high, so that the disk has to prove itself on the pool. */
   #averageMs: number = SLOW_SYNC_MS;
@@ -94,7 +96,9 @@ export class SegmentWriter {
     if (bytes.length > 0) writeAllNow(this.file, bytes, position);
     if (!sync) return undefined;
     const start = this.#pace.start();
-    if (!this.#pace.isQuick) return this.#syncThrough(end).then(() => this.#pace.finish(start));
+    const blocks = this.#pace.isQuick && !this.#pace.isLoopWanted;
+    this.#pace.isLoopWanted = false;
+    if (!blocks) return this.#syncThrough(end).then(() => this.#pace.finish(start));
     try {
       this.file.syncNow();
     } catch (error) {

@@ -171,6 +171,11 @@ export class Store {
     return this.writer.begin(0, true).command(command).commit(durability);
   }
 
+  /** Has the next sync run on the thread pool. */
+  keepLoopFree(): void {
+    this.#journal.keepLoopFree();
+  }
+
   /** Resolves once all that was accepted so far has taken effect or been refused. */
   drain(): Promise<void> {
     return this.#journal.drain();

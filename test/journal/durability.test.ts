@@ -27,6 +27,21 @@ describe('with the default options', () => {
     }),
   );
 
+  test.each([
+    [1, true],
+    [8, false],
+  ])('with %i prepared at once, whether their syncs may block is %s, and they last', (count, blocks) =>
+    onMachine({ blockingSync: true }, async (rig) => {
+      const connection = await rig.open();
+      await sendEach(connection, 'warm-up', range(50));
+      const before = rig.drive.counters.blockingSyncs;
+      const xids = range(count).map(String);
+      await Promise.all(xids.map((xid) => connection.createSession('transacted').prepare(xid)));
+      expect(rig.drive.counters.blockingSyncs > before).toBe(blocks);
+      expect(await (await rig.reboot()).xa.recover()).toEqual(xids);
+    }),
+  );
+
   test('sends that are made together share one sync', () =>
     onMachine({}, async (rig) => {
       const connection = await rig.open();

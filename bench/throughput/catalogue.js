@@ -25,7 +25,10 @@ function workload(fields) {
 const inFlight = (kind, width) => ({ name: `${kind}-${width}`, title: `${kind}, ${width} in flight`, kind, width });
 
 export const HEADLINE = [
-  ...KINDS.map((kind) => workload({ ...inFlight(kind, 256), entrants: WITH_ROWS, target: overPeers(2) })),
+  // Long enough for a store to turn over several segments, in the warm-up as well.
+  ...KINDS.map((kind) =>
+    workload({ ...inFlight(kind, 256), duration: 3000, entrants: WITH_ROWS, target: overPeers(2) }),
+  ),
   ...KINDS.map((kind) => workload({ ...inFlight(kind, 1), entrants: WITH_ROWS, target: overPeers(1.1) })),
   ...KINDS.map((kind) =>
     workload({

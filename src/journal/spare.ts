@@ -38,8 +38,6 @@ export class Spare {
   keep(dead: Segment): Promise<void> {
     return this.#alone(async () => {
       await this.#disk.rename(join(this.#directory, dead.name), this.#path);
-      // Its old name must not come back once it has a new header.
-      await syncDirectory(this.#disk, this.#directory);
       this.bytes = dead.size;
     });
   }
@@ -52,7 +50,8 @@ export class Spare {
 
   /**
    * Puts it in the place of `emptyFile`, which it closes, and opens it. Both have the same header and no frames, so a crash
-   * may leave either. Undefined if it was of no use, and nothing has changed. Requires: `isReady`, and `empty` is recycled.
+   * may leave either. Undefined if it was of no use, and nothing has changed. Requires: `empty` is recycled, and was
+   * created while `isReady`. That synced the directory, so the old name cannot come back with the new header.
    */
   replace(empty: Segment, emptyFile: DiskFile, storeId: string): Promise<DiskFile | undefined> {
     return this.#alone(async () => {

@@ -22,7 +22,11 @@ test.each(PADDINGS)('the real tail of a killed process, cut at every byte and fo
     rmSync(copy, { recursive: true, force: true });
     cpSync(killed, copy, { recursive: true });
     writeFileSync(join(copy, SEGMENT), torn);
-    const kept = await using(copy, (connection) => connection.send('in', '!').then(() => shown(connection, 'in')));
+    const kept = await using(copy, async (connection) => {
+      connection.on('warning', ({ message }) => expect(message).toContain('A torn tail'));
+      await connection.send('in', '!');
+      return shown(connection, 'in');
+    });
     expect(kept.join(''), `cut at ${cut}`).toBe(`${AFTER_EACH_COMMIT[ends.findLastIndex((end) => end <= intact)]}!`);
   }
 });

@@ -14,12 +14,14 @@ const ORDER = [
   'test/store/full-disk.test.ts',
   'test/journal/torn-tail.test.ts',
   'test/store/compaction.test.ts',
+  'test/store/recycling.test.ts',
   'test/simulation/exhaustive.slow.test.ts',
   'test/simulation/simulation.slow.test.ts',
 ];
 
 /** The tests that are likeliest to notice a change to these files go before all others. */
 const LIKELIEST: [source: RegExp, test: string][] = [
+  [/spare/, 'recycling'],
   [/reserve/, 'full-disk'],
   [/backup|memory/, 'backup'],
   [/index-file|checkpoint\.|segment\./, 'recovery'],

@@ -68,7 +68,20 @@ export function messageIn({ bytes }: StoredRecord) {
 }
 
 export function controlIn({ bytes }: StoredRecord): { op: string } | undefined {
+  if (bytes[0] === 4 && bytes[1] === 2) return { op: 'settle', xid: bytes.toString('utf8', 2) } as { op: string };
+  if (bytes[0] === 4 && bytes[1] === 1) return prepareIn(bytes);
   return bytes[0] === 4 || bytes[0] === 5 ? unpack(bytes.subarray(1)) : undefined;
+}
+
+function prepareIn(bytes: Buffer) {
+  let at = 18;
+  const holdings = Array.from({ length: bytes.readUInt32LE(14) }, () => {
+    const [log, reader, length] = [0, 4, 8].map((field) => bytes.readUInt32LE(at + field));
+    at += 12;
+    return { log, reader, offsets: Array.from({ length }, () => bytes.readUIntLE((at += 6) - 6, 6)) };
+  });
+  const [time, staged] = [bytes.readDoubleLE(2), bytes.readUInt32LE(10)];
+  return { op: 'prepare', xid: bytes.toString('utf8', at), time, staged, holdings };
 }
 
 export function commandRecord(command: object): Buffer {

@@ -41,7 +41,7 @@ function openSqlite({ directory }) {
   };
 }
 
-/** Gives `lap(from, to)`, which resolves with the time that the inserts of those ids took, and `finish(total)`. */
+/** Gives `lap(from, to, isLast)`, which resolves with the time that the inserts of those ids took, and `finish(total)`. */
 function plain(database, { concurrency }) {
   return {
     async lap(from, to) {
@@ -59,22 +59,24 @@ function plain(database, { concurrency }) {
 async function managed(database, { directory, concurrency }) {
   const [{ connect }, xa] = await Promise.all([loadSpoolmq(), loadSpoolmq('xa/index.js')]);
   const connection = await connect(path.join(directory, 'store'));
+  const manager = await xa.TransactionManager.open(connection, { db: database.resource(xa) });
+  let [left, drained, failed] = [0];
+  const handler = async ({ body, properties }, tx, { db }) => {
+    await database.insert(db, properties.id, body);
+    await tx.send('invoices', body);
+    if (--left === 0) drained();
+  };
   return {
-    async lap(from, to) {
+    async lap(from, to, isLast) {
       const orders = Array.from({ length: to - from }, (_, i) => ({ body: BODY, properties: { id: from + i } }));
       await connection.sendBatch('orders', orders);
-      const manager = await xa.TransactionManager.open(connection, { db: database.resource(xa) });
+      left = orders.length;
+      const done = new Promise((...settle) => ([drained, failed] = settle));
       const start = performance.now();
-      await new Promise((resolve, reject) => {
-        const handler = async ({ body, properties }, tx, { db }) => {
-          await database.insert(db, properties.id, body);
-          await tx.send('invoices', body);
-          if (++from === to) resolve();
-        };
-        manager.listen('orders', handler, { concurrency, onError: reject }).catch(reject);
-      });
-      // This waits for the last commits, and deletes the last markers.
-      await manager.close();
+      const listener = await manager.listen('orders', handler, { concurrency, onError: failed });
+      await done;
+      // Both wait for the last commits, and the manager also deletes the last markers.
+      await (isLast ? manager : listener).close();
       return performance.now() - start;
     },
     async finish(total) {
@@ -92,7 +94,7 @@ export async function rate(job) {
   const { lap, finish } = await (job.way === 'plain' ? plain : managed)(database, job);
   const warmUp = job.count;
   await lap(0, warmUp);
-  const elapsed = await lap(warmUp, warmUp + job.count);
+  const elapsed = await lap(warmUp, warmUp + job.count, true);
   await finish(warmUp + job.count);
   assert.equal(await database.count(), warmUp + job.count);
   await database.close();

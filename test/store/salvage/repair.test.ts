@@ -264,7 +264,7 @@ describe('a prepared transaction', () => {
         await connection.send('other', 'later');
       },
     });
-    const site = new Site(files).spoil('settle');
+    const site = new Site(files).spoil('\x04\x02xid');
     await site.repair();
     expect((await site.contents(REPAIRED)).prepared).toEqual([{ xid: 'xid', sends: 1, acks: 1 }]);
   });

@@ -1,7 +1,6 @@
 import type { DiskStats, SpaceHolder } from '../model/stats.js';
 import { Slice } from '../platform/slice.js';
 import { type Backlog, RETAINER } from './backlog.js';
-import type { IndexedSegment } from './indexed-segment.js';
 import type { StoreParts } from './keeper.js';
 import type { State } from './state.js';
 import { surveySegment } from './survey.js';
@@ -10,7 +9,7 @@ export async function diskStats(parts: StoreParts): Promise<DiskStats> {
   const { platform, directory, state, reader, space, reserve } = parts;
   const slice = new Slice(platform.clock);
   let liveBytes = 0;
-  const shares = new Map(state.segments.map((segment) => [segment, storedShare(segment)]));
+  const shares = new Map(state.segments.map((segment) => [segment, segment.storedShare]));
   for (const [segment, share] of shares) {
     liveBytes += Math.floor(share * (await surveySegment(state, reader, segment, slice)));
   }
@@ -41,11 +40,6 @@ export async function diskStats(parts: StoreParts): Promise<DiskStats> {
     ...(full !== undefined && { full }),
     holders: holders.sort((a, b) => b.bytes - a.bytes),
   };
-}
-
-/** The index has the size of each message standing alone, and sequels take less. */
-function storedShare({ segment, blocks }: IndexedSegment): number {
-  return Math.min(1, segment.size / blocks.reduce((sum, block) => sum + block.bytes, 0));
 }
 
 function describe(state: State, { log, reader }: Backlog): Omit<SpaceHolder, 'messages' | 'bytes'> {

@@ -93,6 +93,16 @@ export class IndexedSegment {
     const { generation, size } = this.segment;
     return (generation === 0 ? size : this.blocks.reduce((sum, block) => sum + block.bytes, 0)) - this.liveBytes;
   }
+
+  /** About how much of the file no backlog needs, whatever a rewrite would save. */
+  get deadBytes(): number {
+    return this.segment.size - Math.round(this.storedShare * this.liveBytes);
+  }
+
+  /** The index has the size of each message standing alone, and sequels take less. */
+  get storedShare(): number {
+    return Math.min(1, this.segment.size / this.blocks.reduce((sum, block) => sum + block.bytes, 0));
+  }
 }
 
 export function checkedRecordEnd(frame: Frame, at: number): number {

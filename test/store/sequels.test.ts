@@ -177,3 +177,16 @@ test('a consumer among plain messages still meets the priorities, delays and gro
     await a.nack({ delay: 0 });
     expect(bodies(await consumer.receiveBatch(10, { timeout: 0 }))).toEqual(['high', 'a', 'b', 'c', 'd', 'low']);
   }));
+
+test('a segment of sequels drains on a full disk, one acknowledgement at a time', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const count = 40_000;
+    await sendAll(connection, 'q', texts(count, 40));
+    await rig.sleep(3000);
+    rig.fillDisk();
+    const consumer = await connection.createSession('individual').createConsumer('q');
+    // These acknowledgements take more than the reserve.
+    for (let i = 0; i < 8000; i++) await (await consumer.receive())!.ack();
+    expect(await drained(connection, 'q')).toHaveLength(count - 8000);
+  }));

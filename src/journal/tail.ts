@@ -51,17 +51,20 @@ export function* findTail(file: DiskFile, path: string, segment: Segment, start:
     next = positionAfter(witness);
     yield position;
   }
-  const limit = segment.isRecycled ? Math.min(endOfNewBytes(file, segment, next), size) : size;
+  const limit = segment.isRecycled ? Math.min(endOfNewBytes(file, segment, next, size), size) : size;
   return { end, ended: false, vouched, tornBytes: lastNonZero(file, end, limit) - end };
 }
 
-/** `position` follows the last intact frame. Short of a stop mark, one more frame is taken to have been begun there. */
-function endOfNewBytes(file: DiskFile, segment: Segment, position: number): number {
-  const bytes = readBytes(file, position, MAX_FRAME_BYTES);
-  if (bytes.length < STOP_MARK_BYTES) return position;
-  const mark = bytes.indexOf(stopMark(segment.marker));
-  if (mark >= 0) return position + mark;
-  const hasHeader = bytes.length >= FRAME_HEADER_BYTES && isHeaderIntact(bytes, 0, segment, position);
+/** `position` follows the last intact frame. With no stop mark after it, one more frame is taken to have been begun there. */
+function endOfNewBytes(file: DiskFile, segment: Segment, position: number, size: number): number {
+  if (size - position < STOP_MARK_BYTES) return position;
+  const mark = stopMark(segment.marker);
+  for (let from = position; from < size; from += WINDOW_BYTES) {
+    const found = readBytes(file, from, WINDOW_BYTES + STOP_MARK_BYTES).indexOf(mark);
+    if (found >= 0) return from + found;
+  }
+  const bytes = readBytes(file, position, FRAME_HEADER_BYTES);
+  const hasHeader = bytes.length === FRAME_HEADER_BYTES && isHeaderIntact(bytes, 0, segment, position);
   return position + (hasHeader ? FRAME_HEADER_BYTES + payloadLength(bytes, 0) : MAX_FRAME_BYTES);
 }
 

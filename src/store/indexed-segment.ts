@@ -34,6 +34,8 @@ export class IndexedSegment {
   /** The last block of each log, while messages are being added. */
   #filling: Map<number, Block> | undefined = undefined;
   #lastBlock: Block | undefined = undefined;
+  /** What its sequels save. An index file does not tell. */
+  #savedBytes: number = 0;
 
   constructor(segment: Segment) {
     this.segment = segment;
@@ -55,6 +57,7 @@ export class IndexedSegment {
     this.#lastBlock = block;
     const size = RECORD_HEADER_BYTES + aloneBytes(buffer, body, end);
     block.add(offset, position, at - frameAt, size, messagePriority(buffer, body));
+    this.#savedBytes += size - (end - at);
     const parts = messageParts(buffer, body);
     if (parts !== 0) {
       block.set(Column.due, messageDouble(buffer, body, Part.due));
@@ -69,7 +72,9 @@ export class IndexedSegment {
   addSuccessors(frame: Frame, at: number): number {
     const block = this.#lastBlock as Block;
     const count = findSuccessors(frame.buffer, at + RECORD_HEADER_BYTES, frame.end, block.room, ends);
-    if (count > 0) block.addRun(frame, ends, count, MESSAGE_FIXED_BYTES - SEQUEL_FIXED_BYTES);
+    const saved = MESSAGE_FIXED_BYTES - SEQUEL_FIXED_BYTES;
+    if (count > 0) block.addRun(frame, ends, count, saved);
+    this.#savedBytes += count * saved;
     return ends[count];
   }
 
@@ -101,7 +106,8 @@ export class IndexedSegment {
 
   /** The index has the size of each message standing alone, and sequels take less. */
   get storedShare(): number {
-    return Math.min(1, this.segment.size / this.blocks.reduce((sum, block) => sum + block.bytes, 0));
+    const bytes = this.blocks.reduce((sum, block) => sum + block.bytes, 0);
+    return bytes === 0 ? 1 : Math.min(bytes - this.#savedBytes, this.segment.size) / bytes;
   }
 }
 

@@ -40,10 +40,10 @@ export class Maintenance {
   }
 
   noteRolled(): void {
-    const { space, journal } = this.#parts;
+    const { space, journal, state } = this.#parts;
     // The wait must not add to what a recovery has to replay.
     const isBehind = this.#keeper.tailBytes > 1.5 * journal.pending.segmentBytes;
-    if (space.isTight || isBehind) this.request('busy');
+    if (isBehind || space.isTight || state.settings.maxBytes !== undefined) this.request('busy');
     else this.tickWithin(SEALED_TICK_MS);
   }
 

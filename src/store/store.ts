@@ -184,7 +184,7 @@ export class Store {
   /** Gives up the room that is held ahead of need. What was laid out under other settings may alone fill a small `maxBytes`. */
   async trim(): Promise<void> {
     await this.#journal.trim();
-    if (this.#journal.spare.bytes === 0) return;
+    if (this.#journal.spare.isWanted) return;
     await this.#maintenance.inTurn(() => this.#keeper.stopRecycling());
     this.space.recount();
   }

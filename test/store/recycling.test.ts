@@ -77,24 +77,28 @@ test('after a kill, the old bytes of a recycled segment are neither messages nor
 });
 
 describe('a torn tail in a recycled segment ends', () => {
-  const tear = (damage: (rig: Rig, frame: { position: number; end: number }) => number) =>
+  const tear = (damage: (rig: Rig, frame: { position: number; end: number }) => number, lastBytes = 1000) =>
     onMachine(OPTIONS, async (rig) => {
-      await recycledWith(rig, texts(3, 1000));
+      await recycledWith(rig, [...texts(2, 1000), 'y'.repeat(lastBytes)]);
       rig.machine.kill();
       const whole = filesOf(rig);
       const name = rig.lastSegment.slice(STORE.length + 1);
-      const cutBytes = damage(rig, framesOf(whole, [name]).at(-1)!);
+      const frames = framesOf(whole, [name]);
+      const { position } = frames.at(-1)!;
+      // A large message has a frame of its own, after that of its declaration.
+      const cutBytes = position - frames[1].end + damage(rig, frames.at(-1)!);
       const connection = await rig.open();
       expect((await connection.admin.stats()).recovery.cutBytes).toBe(cutBytes);
       expect(await shown(connection, 'q')).toEqual(texts(2, 1000));
     });
   const loseMark = (rig: Rig, end: number) => rig.drive.overwrite(rig.lastSegment, Buffer.alloc(108, 'x'), end - 100);
 
-  test('at its stop mark', () =>
+  test.each([1000, 200_000])('at its stop mark, after a body of %i bytes', (bytes) =>
     tear((rig, { position, end }) => {
       rig.flipBit(rig.lastSegment, position + 9);
       return end - position;
-    }));
+    }, bytes),
+  );
 
   test('where its frame should, if the mark is gone', () =>
     tear((rig, { position, end }) => {
@@ -119,12 +123,22 @@ test('damage in a recycled segment that a later frame vouches for is no torn tai
     await expect(rig.open()).rejects.toMatchObject({ code: 'CORRUPT' });
   }));
 
-test('repair takes the new frames of a recycled segment whose header is lost, though the old are more', async () => {
-  const rig = await killedWith(texts(2, 100));
-  const site = new Site(filesOf(rig)).zero(rig.lastSegment.slice(STORE.length + 1), 0, 44);
-  await site.repair();
-  expect(await site.use(REPAIRED, (connection) => shown(connection, 'q'))).toEqual(texts(2, 100));
-});
+test.each([
+  ['one frame', 1, false],
+  ['several frames', 3, false],
+  ['a frame and a torn one', 2, true],
+])(
+  'repair takes %s from a recycled segment whose header is lost, though the old are more',
+  async (_, count, isTorn) => {
+    const rig = await killedWith(texts(count, 300));
+    const name = rig.lastSegment.slice(STORE.length + 1);
+    const site = new Site(filesOf(rig)).zero(name, 0, 44);
+    if (isTorn) site.zero(name, framesOf(filesOf(rig), [name]).at(-1)!.end - 100, 108);
+    await site.repair();
+    const saved = await site.use(REPAIRED, (connection) => shown(connection, 'q'));
+    expect(saved).toEqual(texts(isTorn ? count - 1 : count, 300));
+  },
+);
 
 test('a crash at any call while a file changes hands loses nothing, nor does a power cut after the next start', async () => {
   const forks: { fork: Rig; confirmed: string[] }[] = [];

@@ -190,3 +190,15 @@ test('a segment of sequels drains on a full disk, one acknowledgement at a time'
     for (let i = 0; i < 8000; i++) await (await consumer.receive())!.ack();
     expect(await drained(connection, 'q')).toHaveLength(count - 8000);
   }));
+
+test('on a full disk, what failures record behind sequels is reclaimed too', () =>
+  onMachine({ policy: { maxDeliveries: 100_000 } }, async (rig) => {
+    const connection = await rig.open();
+    await sendAll(connection, 'q', texts(40_000, 40));
+    await rig.sleep(3000);
+    rig.fillDisk();
+    const consumer = await connection.createSession('individual').createConsumer('q');
+    for (let i = 0; i < 6000; i++) await (await consumer.receive())!.nack({ delay: 0 });
+    await (await consumer.receive())!.ack();
+    expect((await connection.admin.stats()).queues[0].depth).toBe(39_999);
+  }));

@@ -2,14 +2,12 @@ import {
   FRAME_HEADER_BYTES,
   MAX_FRAME_BYTES,
   RECORD_HEADER_BYTES,
-  STOP_MARK_BYTES,
   frameSyncedThrough,
   isPayloadIntact,
   payloadLength,
   recordEnd,
-  stopMark,
 } from '../../journal/frame.js';
-import { SALT_BYTES, SEGMENT_HEADER_BYTES } from '../../journal/segment.js';
+import { SALT_BYTES, SEGMENT_HEADER_BYTES, isRecycledMarker } from '../../journal/segment.js';
 import type { DiskFile } from '../../platform/disk.js';
 import { readBytes } from '../../platform/files.js';
 import { RecordType } from '../records.js';
@@ -29,6 +27,7 @@ export function recoverSalt(file: DiskFile): Buffer | undefined {
   const size = file.size();
   const votes = new Map<string, number>();
   let [winner, most]: [Buffer | undefined, number] = [undefined, 0];
+  let recycled: number | undefined;
   let [window, start]: [Buffer, number] = [Buffer.alloc(0), 0];
   for (let position = SEGMENT_HEADER_BYTES; position + PROBE_BYTES <= size; position++) {
     if (position + PROBE_BYTES > start + window.length)
@@ -40,12 +39,16 @@ export function recoverSalt(file: DiskFile): Buffer | undefined {
     const frame = at + length <= window.length ? window.subarray(at, at + length) : readBytes(file, position, length);
     if (!recordsFill(frame) || !isPayloadIntact(frame, 0)) continue;
     const salt = saltOf(frame, position);
+    const marker = frame.readInt32LE(0);
+    // Past the frames of a recycled segment lie those of an earlier one, which may be more. Its marker is the first
+    // that comes again straight after a frame, in the next one or in a stop mark.
+    if (recycled !== undefined && marker !== recycled) continue;
+    if (isRecycledMarker(marker) && readBytes(file, position + length, 4).equals(salt.subarray(0, 4)))
+      recycled = marker;
     const count = (votes.get(salt.toString('hex')) ?? 0) + 1;
     // Each frame that has a damaged header votes for a salt of its own, and a tie goes to the later one.
     votes.set(salt.toString('hex'), count);
     if (count >= most) [winner, most] = [salt, count];
-    // What follows a stop mark is left from an earlier segment.
-    if (readBytes(file, position + length, STOP_MARK_BYTES).equals(stopMark(frame.readInt32LE(0)))) break;
     position += length - 1;
   }
   return winner;

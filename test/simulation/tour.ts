@@ -22,6 +22,8 @@ const FIRST_LIFE: Step[] = [
   (a) => a.send({ to: 'work', bytes: 4100 }),
   (a) => a.consume(work, ['ack']),
   (a) => sleep(a.process.clock, 30),
+  // So many quick syncs that the next ones block.
+  ...Array.from<Step>({ length: 6 }).fill((a) => a.send({ to: 'attic' })),
   (a) => a.send({ to: 'attic' }, { to: 'attic', priority: 9 }),
   (a) => a.send(...Array.from({ length: 6 }, () => ({ to: 'work' as const, bytes: 900 }))),
   // Two frames in one transaction.

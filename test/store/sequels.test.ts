@@ -198,7 +198,7 @@ test('on a full disk, what failures record behind sequels is reclaimed too', () 
     await rig.sleep(3000);
     rig.fillDisk();
     const consumer = await connection.createSession('individual').createConsumer('q');
-    for (let i = 0; i < 6000; i++) await (await consumer.receive())!.nack({ delay: 0 });
-    await (await consumer.receive())!.ack();
-    expect((await connection.admin.stats()).queues[0].depth).toBe(39_999);
+    for (let i = 0; i < 12_000; i++) await (await consumer.receive())!.nack({ delay: 0 });
+    expect((await connection.admin.stats()).disk.reserveBytes).toBeGreaterThan(128 * 1024);
+    expect(await drained(connection, 'q')).toHaveLength(40_000);
   }));

@@ -17,9 +17,9 @@ const WITH_ROWS = [...ALL, 'sqlite-rows'];
 const KINDS = ['send', 'cycle'];
 const overPeers = (ratio) => ({ ratio, against: ENTRANTS.filter(({ isPeer }) => isPeer).map(({ name }) => name) });
 
-/** `measure` names an export of measure.js. It runs for `duration` ms, or over `count` messages. */
+/** `measure` names an export of measure.js. It runs for `duration` ms, or over `count` messages, `repeats` times a round. */
 function workload(fields) {
-  return { measure: 'steady', body: '256B', width: 256, duration: 1000, entrants: ALL, ...fields };
+  return { measure: 'steady', body: '256B', width: 256, duration: 1000, repeats: 1, entrants: ALL, ...fields };
 }
 
 const inFlight = (kind, width) => ({ name: `${kind}-${width}`, title: `${kind}, ${width} in flight`, kind, width });
@@ -27,7 +27,7 @@ const inFlight = (kind, width) => ({ name: `${kind}-${width}`, title: `${kind}, 
 export const HEADLINE = [
   // Long enough for a store to turn over several segments, in the warm-up as well.
   ...KINDS.map((kind) =>
-    workload({ ...inFlight(kind, 256), duration: 3000, entrants: WITH_ROWS, target: overPeers(2) }),
+    workload({ ...inFlight(kind, 256), duration: 3000, repeats: 2, entrants: WITH_ROWS, target: overPeers(2) }),
   ),
   ...KINDS.map((kind) => workload({ ...inFlight(kind, 1), entrants: WITH_ROWS, target: overPeers(1.1) })),
   ...KINDS.map((kind) =>

@@ -16,7 +16,9 @@ export async function runContest(workloads, entrants, settings) {
   for (const workload of workloads) {
     const field = entrants.filter(({ name }) => workload.entrants.includes(name));
     if (field.length === 0) continue;
-    const results = await interleave(field, settings.rounds, (entrant) => measure(workload, entrant, settings));
+    const results = await interleave(field, settings.rounds * workload.repeats, (entrant) =>
+      measure(workload, entrant, settings),
+    );
     rows.push({ workload, figures: Object.fromEntries(field.map((it) => [it.name, summarize(results.get(it))])) });
     const rates = field.map(
       (it) =>

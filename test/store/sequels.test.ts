@@ -4,7 +4,7 @@ import type { Connection, Message, SendOptions } from '../../src/index.js';
 import { HOUR, bodies, range, take } from '../support/messages.js';
 import { type Rig, browse, drained, onMachine, sendAll, texts } from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
-import { framesOf, messageIn } from './salvage/layout.js';
+import { framesOf, messageIn, sealFrame } from './salvage/layout.js';
 
 const QUEUES = ['a', 'b'];
 const OPTIONS: (SendOptions | undefined)[] = [{}, { properties: { n: 1 } }, { ttl: HOUR, group: 'g' }, { type: 't' }];
@@ -202,3 +202,25 @@ test('on a full disk, what failures record behind sequels is reclaimed too', () 
     expect((await connection.admin.stats()).disk.reserveBytes).toBeGreaterThan(128 * 1024);
     expect(await drained(connection, 'q')).toHaveLength(40_000);
   }));
+
+// Only a faulty writer could leave these, so the frame's checksums are made to fit.
+test.each([
+  ['a step that goes back', 5, 1, 'offsets are out of order'],
+  ['no lead where it points', 3, 7, 'a message record is malformed'],
+  ['a priority of 15', 1, 0x0f, 'a message record is malformed'],
+  ['an unknown kind of body', 1, 0x34, 'a message record is malformed'],
+])('a sequel with %s is CORRUPT', (_, at, value, finding) =>
+  onMachine({}, async (rig) => {
+    await sendAll(await rig.open(), 'q', texts(4, 30));
+    rig.machine.kill();
+    const segment = rig.drive.read(rig.lastSegment);
+    const { position, records } = framesOf(new Map([[rig.lastSegment, segment]])).at(-1)!;
+    records.at(-2)!.bytes[at] = value;
+    rig.drive.overwrite(rig.lastSegment, sealFrame(segment, position), 0);
+    await rejectsWith(
+      rig.open().then((connection) => drained(connection, 'q')),
+      'CORRUPT',
+      finding,
+    );
+  }),
+);

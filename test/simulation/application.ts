@@ -154,7 +154,8 @@ export class Application {
       } catch (error) {
         return surroundings.fail(error);
       }
-      await sleep(process.clock, 0.3);
+      // A store that fails gives up on its handlers, so this wait may outlast it, and must keep nothing alive.
+      await new Promise<void>((resolve) => process.clock.timer(0.3, resolve));
       letGo([copy]);
       const draft = decide();
       if (draft === undefined) throw new Error('The handler failed.');

@@ -50,6 +50,7 @@ export class CompactionPass {
       await this.#dropDead(state.segments.slice(0, -1).filter(({ segment }) => segment.number > last));
       await this.#settle();
     }
+    if (this.#urgency === 'asked') await this.#keeper.stopRecycling();
     await reserve.restore();
   }
 
@@ -87,7 +88,8 @@ export class CompactionPass {
     // When room is short, what can be freed comes before what needs room.
     if (this.#urgency === 'tight') await this.#keeper.checkpointIfDue(eager);
     await this.#keeper.writeIndexes();
-    await this.#keeper.checkpointIfDue(eager);
+    // A compaction that was asked for may be long, and traffic goes on recycling meanwhile.
+    await this.#keeper.checkpointIfDue(eager, this.#urgency === 'busy' || this.#urgency === 'asked');
     this.#check();
   }
 

@@ -3,7 +3,7 @@ import { SLICE_MS, Slice } from '../platform/slice.js';
 import type { StoreParts } from './keeper.js';
 
 /** While traffic flows, compaction rests this many times as long as it works. */
-const REST_FACTOR = 6;
+const REST_FACTOR = 8;
 
 /** A slice for compaction, which leaves most of the thread and the disk to traffic unless room is short. */
 export class CourteousSlice extends Slice {

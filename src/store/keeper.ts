@@ -75,15 +75,15 @@ export class Keeper {
     }
   }
 
-  /** `eager` waives the rule that spaces checkpoints by their own size, and keeps no spare. */
-  async checkpointIfDue(eager: boolean): Promise<void> {
+  /** `eager` waives the rule that spaces checkpoints by their own size. */
+  async checkpointIfDue(eager: boolean, keepsSpare: boolean = false): Promise<void> {
     const { journal, space } = this.#parts;
     const worth = CHECKPOINT_SPACING * space.checkpointBytes;
     const reclaims = this.pins === 0 && space.obsoleteBytes > (eager ? 0 : worth);
     const shortens = this.#isStale
       ? eager || this.tailBytes >= worth
       : this.tailBytes >= Math.max(worth, journal.pending.segmentBytes);
-    if (reclaims || shortens) await this.checkpoint(false, !eager);
+    if (reclaims || shortens) await this.checkpoint(false, keepsSpare);
   }
 
   /** Unless the last one says all there is to say. */

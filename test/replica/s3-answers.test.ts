@@ -32,11 +32,28 @@ async function clientOf(...answers: Answer[]): Promise<BucketClient> {
 }
 
 test.each([
-  ['text/html', '<html>Down for maintenance</html>'],
-  ['text/plain', 'OK'],
-])("a proxy's own %s page with status 200 does not pass for a stored object", async (type, page) => {
-  const client = await clientOf((response) => response.writeHead(200, { 'Content-Type': type }).end(page));
+  ['an empty 200', 200, {}, ''],
+  ['an empty 204', 204, {}, ''],
+  ['a 202 with an ETag', 202, { ETag: '"1"' }, ''],
+  ['a page', 200, { 'Content-Type': 'text/html' }, '<html>Down for maintenance</html>'],
+  ['a page without a type', 200, {}, 'OK'],
+  ['a page with its own ETag', 200, { ETag: 'W/"2-a"', 'Content-Length': 2 }, 'OK'],
+])('%s from a proxy does not pass for a stored object', async (_, status, headers, page) => {
+  const client = await clientOf((response) => response.writeHead(status, headers).end(page));
   await rejectsWith(client.create('log/1', Buffer.of(1)), 'IO_FAILED', 'not from S3');
+});
+
+test('an empty answer with an ETag confirms a write, whatever its content type', async () => {
+  const headers = { ETag: '"1"', 'Content-Type': 'text/html', 'Content-Length': 0 };
+  const client = await clientOf((response) => response.writeHead(200, headers).end());
+  expect(await client.create('log/1', Buffer.of(1))).toBe(true);
+});
+
+test("a caller that waits out failures writes again after a proxy's empty answer", async () => {
+  const client = await clientOf((response) => response.end(), stored);
+  const failures: Error[] = [];
+  expect(await client.create('log/1', Buffer.of(1), { onFailure: (error) => failures.push(error) > 0 })).toBe(true);
+  expect(failures).toHaveLength(1);
 });
 
 test('a request that is refused because the clock is wrong is signed again', async () => {

@@ -106,7 +106,7 @@ test('a service that lets several conditional writes win is refused', async () =
   const underWay = new Set<string>();
   proxy.hook = ({ method, url }, response) => {
     if (method !== 'PUT') return undefined;
-    if (underWay.has(url)) return { status: 200, body: '' };
+    if (underWay.has(url)) return { status: 200, headers: { ETag: '"1"' }, body: '' };
     underWay.add(url);
     response.on('finish', () => underWay.delete(url));
     return undefined;

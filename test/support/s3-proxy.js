@@ -7,7 +7,7 @@ export class S3Proxy {
   endpoint;
   delayMs = 0;
   requests = 0;
-  /** Gets each request and its response. It may return `{ status, code }` or `{ status, body }` to answer it, 'drop' to cut it off, or 'lose-reply'. */
+  /** Gets each request and its response. It may return `{ status, code }` or `{ status, headers, body }` to answer it, 'drop' to cut it off, or 'lose-reply'. */
   hook = undefined;
   #server;
   #agent = new Agent({ keepAlive: true });
@@ -33,7 +33,7 @@ export class S3Proxy {
     if (typeof mishap === 'object') {
       const body =
         mishap.body ?? `<Error><Code>${mishap.code}</Code><Message>${request.headers.authorization}</Message></Error>`;
-      return request.resume().on('end', () => response.writeHead(mishap.status).end(body));
+      return request.resume().on('end', () => response.writeHead(mishap.status, mishap.headers).end(body));
     }
     if (this.delayMs > 0) await sleep(this.delayMs);
     const { method, url: path, headers } = request;

@@ -18,6 +18,11 @@ interface SdkError {
   readonly $metadata?: { readonly httpStatusCode?: number };
 }
 
+interface HttpResponse {
+  readonly statusCode: number;
+  readonly headers: Partial<Record<string, string>>;
+}
+
 /** S3 sends these with status 400 or 403. */
 const FAULT_BY_NAME: ReadonlyMap<string | undefined, BucketFault> = new Map([
   ['RequestTimeout', 'busy'],
@@ -71,11 +76,8 @@ class S3Bucket implements Bucket {
     const command = new this.#sdk.PutObjectCommand(input);
     command.middlewareStack.add((next) => async (args) => {
       const result = await next(args);
-      const { headers } = result.response as { headers: Partial<Record<string, string>> };
-      // S3 answers with an ETag and no body. A proxy's own page would otherwise confirm a write that was never stored.
-      if (headers.etag === undefined && headers['content-type'] !== undefined) {
+      if (!confirmsWrite(result.response as HttpResponse))
         throw new BucketError('rejected', 'the answer is not from S3');
-      }
       return result;
     });
     try {
@@ -142,6 +144,11 @@ class S3Bucket implements Bucket {
   close(): void {
     this.#client.destroy();
   }
+}
+
+/** S3 answers with status 200, an ETag and no body. Any other success comes from a proxy, which has stored nothing. */
+function confirmsWrite({ statusCode, headers }: HttpResponse): boolean {
+  return statusCode === 200 && Boolean(headers.etag) && Number(headers['content-length'] ?? 0) === 0;
 }
 
 export async function readBody(body: AsyncIterable<Buffer>, into: Buffer, signal: AbortSignal): Promise<Buffer> {

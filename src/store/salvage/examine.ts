@@ -110,8 +110,8 @@ export class Examination {
 }
 
 const GAPS =
-  'Records are gone that no checkpoint covers. Any acknowledgements, subscriptions and XA decisions among them are ' +
-  'undone. A lost send is listed only if the offsets of later messages reveal it.';
+  'Records are gone that no checkpoint covers. Any acknowledgements, subscriptions, schedules, pauses and XA decisions ' +
+  'among them are undone. A lost send is listed only if the offsets of later messages reveal it.';
 
 const NO_CHECKPOINT =
   'No checkpoint is intact, so a segment that was deleted or cut short may go unnoticed. State whose records were ' +

@@ -81,6 +81,12 @@ export function concludeReplay(
       `The name of a subscription is lost. Its messages wait in a new durable subscription, ${spec.name} on topic:${spec.topic}.`,
     );
   }
+  for (const name of replay.lostSchedules) outcome.cautions.push(`The schedule ${name} is lost. Set it again.`);
+  if (replay.gaps > 0 && state.schedules.size + state.paused.size > 0) {
+    outcome.cautions.push(
+      'The saved schedules and pauses may be out of date: a deleted schedule or an ended pause may be back, and a schedule may repeat ticks.',
+    );
+  }
   return { saved: tally(state), ...outcome };
 }
 
@@ -108,11 +114,14 @@ function keepRetained(state: StoreState, cautions: string[]): void {
 /** If a name was reused, its earlier subscription had been deleted, even if the record of the deletion is lost. */
 function dropSuperseded(state: StoreState): void {
   const names = new Set<string>();
+  // A pause belongs to the name, so it must outlast the earlier subscription.
+  const paused = [...state.paused];
   for (const { spec } of [...state.subscriptions.values()].sort((a, b) => b.spec.id - a.spec.id)) {
     const key = JSON.stringify([spec.clientId, spec.name]);
     if (names.has(key)) state.dropSubscription(spec.id);
     names.add(key);
   }
+  for (const key of paused) state.paused.add(key);
 }
 
 function ownerOf(state: StoreState, ackState: AckState): MessageOwner {

@@ -47,6 +47,8 @@ export class Replay {
   hasApplied: boolean = false;
   /** The subscriptions that messages name, and no intact record does. */
   readonly placeholders: Set<number> = new Set();
+  /** The schedules that ticks name, and no intact record defines or deletes. */
+  readonly lostSchedules: Set<string> = new Set();
   readonly #findings: Findings;
   readonly #keepsPartial: boolean;
   readonly #tracks: Map<number, LogRecovery> = new Map();
@@ -156,6 +158,11 @@ export class Replay {
     if (this.#standing !== 'whole' && (command.op !== 'subscribe' || command.seed === true)) return;
     if (command.op === 'subscribe') this.#prepareToSubscribe(command);
     if (command.op === 'unsubscribe') this.#known.add(command.id);
+    if (command.op === 'schedule') this.lostSchedules.delete(command.schedule.name);
+    if (command.op === 'unschedule') this.lostSchedules.delete(command.name);
+    if (command.op === 'tick' && this.gaps > 0 && !this.state.schedules.has(command.name)) {
+      this.lostSchedules.add(command.name);
+    }
     // If an xid was reused, its earlier transaction had been settled, even if that record is lost.
     if (command.op === 'prepare') this.#machine.command({ op: 'settle', xid: command.xid });
     this.#machine.command(command);

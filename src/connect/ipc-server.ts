@@ -3,13 +3,14 @@ import { HEAP_LIMIT_BYTES } from '../util/heap.js';
 import { DONE } from '../util/deferred.js';
 import { SpoolError, describeThrown, ignore } from '../model/errors.js';
 import { MAX_TRANSACTION_BYTES, type Provider } from '../model/provider.js';
+import type { Disk } from '../platform/disk.js';
 import type { LocalIpc } from '../platform/local-ipc.js';
 import { Channel } from '../server/channel.js';
 import { ConnectionManager } from '../server/connection-manager.js';
 import { resolveLimits } from '../server/limits.js';
 import { stompWithRpc } from '../protocols/rpc/server/handshake.js';
 import type { StoreServer } from './broker-registry.js';
-import { asMember } from './member-lock.js';
+import { answerFileOf, asMember } from './member-lock.js';
 
 /** A process that can reach the socket could also open the store, so only the store's own limits apply. */
 const UNLIMITED = 2 ** 30;
@@ -29,6 +30,7 @@ const SETTINGS = {
 /** Listens for the other processes that share the store. It does so only while the lock is held, and keeps no process alive. */
 export class IpcServer implements StoreServer {
   readonly #ipc: LocalIpc;
+  readonly #disk: Disk;
   readonly #directory: string;
   /** Clients that connected while the store was being opened or closed. */
   readonly #waiting: Set<Socket> = new Set();
@@ -36,8 +38,9 @@ export class IpcServer implements StoreServer {
   #stopListening: (() => void) | undefined = undefined;
   #connections: ConnectionManager | undefined = undefined;
 
-  constructor(ipc: LocalIpc, directory: string) {
+  constructor(ipc: LocalIpc, disk: Disk, directory: string) {
     this.#ipc = ipc;
+    this.#disk = disk;
     this.#directory = directory;
   }
 
@@ -47,7 +50,8 @@ export class IpcServer implements StoreServer {
 
   accept(provider: Provider): void {
     const forMembers: Provider = { ...provider, sibling: (identity) => provider.sibling(asMember(identity)) };
-    this.#connections = new ConnectionManager(forMembers, SETTINGS, stompWithRpc);
+    const protocol = stompWithRpc((resumeKey) => answerFileOf(this.#disk, this.#directory, resumeKey));
+    this.#connections = new ConnectionManager(forMembers, SETTINGS, protocol);
     for (const socket of this.#waiting) this.#admit(this.#connections, socket);
     this.#waiting.clear();
   }

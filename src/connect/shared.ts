@@ -13,7 +13,7 @@ import { IpcServer } from './ipc-server.js';
 import { openEmbedded } from './broker-registry.js';
 import { tryConnect } from './ipc-client.js';
 import { RETRY_MS, retryWhileLocked } from './lock-retry.js';
-import { MemberLock, asMember } from './member-lock.js';
+import { MemberLock, answerFileOf, asMember } from './member-lock.js';
 import { LockedByCopy } from './module-copies.js';
 
 /** A holder that shares has its socket within this time of taking the lock, however long its recovery then takes. */
@@ -29,7 +29,13 @@ export async function openShared(platform: Platform, directory: string, options:
   let storeFsync: FsyncPolicy | undefined;
 
   const hold = (given: ConnectOptions, standbyUntil?: number): Promise<Provider> =>
-    openEmbedded(platform, directory, { ...given, lockTimeout: 0 }, new IpcServer(ipc, directory), standbyUntil);
+    openEmbedded(
+      platform,
+      directory,
+      { ...given, lockTimeout: 0 },
+      new IpcServer(ipc, platform.disk, directory),
+      standbyUntil,
+    );
 
   async function attach(
     identity: ClientIdentity,
@@ -45,6 +51,7 @@ export async function openShared(platform: Platform, directory: string, options:
       timeout: TIMEOUT_MS,
       clock,
       sharesClock: true,
+      answerFile: answerFileOf(platform.disk, directory, identity.resumeKey),
     };
     const transport = await RemoteProvider.open(endpoint, identity, signal);
     try {

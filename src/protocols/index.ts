@@ -37,7 +37,7 @@ export async function serve(connection: Connection, options: ServeOptions = {}):
   const siblings = ClientConnection.siblingFactory(connection);
   const settings = await resolveOptions(options, siblings.maxMessageBytes);
   const provider = await siblings.open();
-  const connections = new ConnectionManager(provider, settings, stompWithRpc);
+  const connections = new ConnectionManager(provider, settings, stompWithRpc());
   const acceptor = new Acceptor(settings, SUBPROTOCOLS, (channel, timeoutMs) => connections.accept(channel, timeoutMs));
   const close = (): Promise<void> => {
     acceptor.close();

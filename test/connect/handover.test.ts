@@ -1,10 +1,12 @@
 import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { connectOn } from '../../src/connect/connect.js';
 import { type ConnectOptions, type Connection, type Message, connect, topic } from '../../src/index.js';
 import type { Lock } from '../../src/platform/disk.js';
+import { nodeIpc } from '../../src/platform/node-ipc.js';
 import { nodePlatform } from '../../src/platform/node-platform.js';
 import { Deferred } from '../../src/util/deferred.js';
 import { connectForTest } from '../server/broker.js';
@@ -221,6 +223,48 @@ test.each(HEIRS)('a prepared transaction, a request and a browser go on when %s'
   expect(bodies([first.value, ...(await collect({ [Symbol.asyncIterator]: () => browser }))])).toEqual(large);
   await worker.listen('echo', (m, tx) => tx.send(m.replyTo!, m.body, { correlationId: m.correlationId }));
   expect((await reply).body).toBe('ping');
+});
+
+test.each([
+  ['do not fit in the socket', 4_000_000],
+  ['are discarded by a write to the closed socket', 1],
+])('a blocked process learns the outcome of each call when its answers %s', async (_, size) => {
+  const directory = tempDirectory();
+  const holder = await share(directory, { policies: { full: { maxMessages: 1 } } });
+  const sockets: Socket[] = [];
+  const ipc: typeof nodeIpc = {
+    ...nodeIpc,
+    connect: (path) => nodeIpc.connect(path).then((socket) => (sockets.push(socket!), socket)),
+  };
+  const open: typeof connect = (url, given) => connectOn({ ...nodePlatform, ipc }, url, given);
+  const worker = await connectForTest(directory, { share: true }, open);
+  await Promise.all([holder.send('q', 'x'.repeat(size)), holder.send('full', 0), holder.send('old', 0)]);
+  const firstId = await worker.send('out', 'first', { dedupId: 'k' });
+  const consumer = await consume(worker);
+  sockets[0].pause();
+  const receiving = consumer.receive();
+  await eventually(async () =>
+    expect((await holder.admin.stats()).queues).toContainEqual(expect.objectContaining({ inFlight: 1 })),
+  );
+  const calls = [
+    worker.send('full', 1).catch(({ code }) => code),
+    worker.send('out', 'repeat', { dedupId: 'k' }),
+    worker.admin.purge('old'),
+    worker.send('out', 'before').then(() => 'sent'),
+  ];
+  await eventually(async () => expect(await shown(holder, 'out')).toEqual(['first', 'before']));
+  const closing = holder.close();
+  await sleep(50);
+  calls.push(worker.send('out', 'during').then(() => 'sent'));
+  await closing;
+  calls.push(worker.send('out', 'after').then(() => 'sent'));
+  if (size === 1) await sleep(50);
+  sockets[0].resume();
+  expect(await Promise.all(calls)).toEqual(['QUEUE_FULL', firstId, 1, 'sent', 'sent', 'sent']);
+  expect(await shown(worker, 'out')).toEqual(['first', 'before', 'during', 'after']);
+  expect((await receiving)!.deliveryCount).toBe(1);
+  await worker.close();
+  expect(readdirSync(directory).filter((name) => name.startsWith('share'))).toEqual([]);
 });
 
 test('a copy of a store that was handed over keeps nothing for the processes of the original', async () => {

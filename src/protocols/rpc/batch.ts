@@ -15,6 +15,8 @@ export const PacketKind = {
   wake: 3,
   /** A seek has taken back what the feed with this id has fetched ahead. */
   seek: 4,
+  /** The client has read the notable reply to the call with this id. See last-answers.ts. */
+  read: 5,
 } as const;
 
 export interface Packet {

@@ -16,4 +16,6 @@ export const Header = {
   store: 'spoolmq-store',
   capabilities: 'spoolmq-capabilities',
   frameBytes: 'spoolmq-frame-bytes',
+  /** On CONNECTED, from a holder that will save its last answers: their token. */
+  answers: 'spoolmq-answers',
 } as const;

@@ -41,8 +41,14 @@ export function memberLockName(member: string): string {
   return `share.${member}.lock`;
 }
 
-export function isMemberLockName(name: string): boolean {
-  return /^share\.[0-9a-f]{32}\.lock$/.test(name);
+/** The file in which a holder that closes leaves its last answers to an attached connection. */
+export function memberAnswersName(member: string): string {
+  return `share.${member}.answers`;
+}
+
+/** The member that a file belongs to, if any. */
+export function memberOfFile(name: string): string | undefined {
+  return /^share\.([0-9a-f]{32})\.(?:lock|answers)$/.exec(name)?.[1];
 }
 
 export function kindOfFile(name: string): FileKind {
@@ -54,7 +60,7 @@ export function kindOfFile(name: string): FileKind {
   if (name === REPLICA_NAME) return 'replica';
   if (name === BALLAST_NAME) return 'reserve';
   if (/^\d{10}-\d{10}\.torn$/.test(name)) return 'torn';
-  return IGNORED_NAMES.has(name) || isMemberLockName(name) ? 'ignored' : 'foreign';
+  return IGNORED_NAMES.has(name) || memberOfFile(name) !== undefined ? 'ignored' : 'foreign';
 }
 
 export function isStaged(name: string): boolean {

@@ -19,6 +19,7 @@ import type { Clock } from '../../../platform/clock.js';
 import type { Frame, HeaderList } from '../../stomp/frame.js';
 import type { ArgsOf, ForwardedCalls, ForwardedName } from '../calls.js';
 import { Header } from '../headers.js';
+import type { AnswerFile } from '../last-answers.js';
 import { readDeliveries, writeSends } from '../wire.js';
 import { CallForwarder } from './call-forwarder.js';
 import { type RemoteDelivery, RemoteFeed, tagsOf } from './remote-feed.js';
@@ -42,6 +43,8 @@ export interface Endpoint {
   readonly clock: Clock;
   /** Unless the broker has the same clock, it is told this one's time with the sends. */
   readonly sharesClock?: boolean;
+  /** Only where the broker is the holder of a shared store. */
+  readonly answerFile?: AnswerFile;
 }
 
 /** A provider that lasts for one connection to a broker. `ReconnectingProvider` uses a series of them. */
@@ -58,7 +61,7 @@ export class RemoteProvider extends CallForwarder implements Transport {
   #lastId: number = 0;
 
   static async open(endpoint: Endpoint, identity: ClientIdentity, signal?: AbortSignal): Promise<RemoteProvider> {
-    const connection = new RpcConnection(endpoint.socket, endpoint.name, endpoint.clock);
+    const connection = new RpcConnection(endpoint.socket, endpoint.name, endpoint.clock, endpoint.answerFile);
     const headers = {
       ...endpoint.headers,
       [Header.prefix]: identity.idPrefix.hex,

@@ -8,6 +8,7 @@ import { FrameParser } from '../../stomp/parser.js';
 import { type Packet, PacketBatch, PacketKind, packet, readPackets, sizeOf, valueOf } from '../batch.js';
 import { type ArgsOf, CALLS, type CallName, type CallSpec, type ResultOf } from '../calls.js';
 import { Header, PROTOCOL, UPGRADE_STEP } from '../headers.js';
+import { type AnswerFile, isNotable, readLastAnswers } from '../last-answers.js';
 
 const LIMITS = { headerBytes: 2 ** 20, headers: 100, bodyBytes: 2 ** 30 };
 /** The id under which the reply to CONNECT or DISCONNECT is awaited. */
@@ -28,6 +29,7 @@ interface Pending {
   readonly reply: Deferred<unknown>;
   /** How many frames had been made when the call was made. The call is in the next one. */
   readonly framesBefore: number;
+  readonly callsBefore: number;
 }
 
 /** One socket to a spoolmq broker. It matches replies to calls, and keeps the process alive only while it awaits one. */
@@ -44,14 +46,19 @@ export class RpcConnection {
   readonly #parser: FrameParser = new FrameParser(LIMITS);
   readonly #heartbeat: Heartbeat = new Heartbeat();
   readonly #pending: Map<number, Pending> = new Map();
+  readonly #answerFile: AnswerFile | undefined;
+  /** Set if the broker will save its last answers. */
+  #answersToken: string | undefined = undefined;
   #lastId: number = 0;
+  #callsMade: number = 0;
   #framesMade: number = 0;
   #framesSent: number = 0;
   #lastReadAt: number;
   /** Frames that wait until the socket has been read. */
   #deferred: { readonly frames: Buffer[]; readonly sent: Promise<void> } | undefined = undefined;
 
-  constructor(socket: Socket, name: string, clock: Clock) {
+  constructor(socket: Socket, name: string, clock: Clock, answerFile?: AnswerFile) {
+    this.#answerFile = answerFile;
     this.name = name;
     this.clock = clock;
     this.#lastReadAt = clock.monotonic();
@@ -79,6 +86,7 @@ export class RpcConnection {
       this.#heartbeat.send(mine, () => this.#socket.write('\n'));
       this.#heartbeat.expect(theirs, () => this.abort('its heart-beats stopped'));
       this.#calls.maxBytes = Number(connected.get(Header.frameBytes));
+      this.#answersToken = connected.get(Header.answers);
       return connected;
     } catch (error) {
       this.abort(error);
@@ -101,7 +109,9 @@ export class RpcConnection {
       return Promise.reject(new SpoolError('MESSAGE_TOO_LARGE', `${limit}. Split it, or raise its limits.frameBytes.`));
     }
     this.#calls.add(call);
-    return this.#expect(call.id, name) as Promise<ResultOf<Name>>;
+    const reply = this.#expect(call.id, name);
+    this.#callsMade++;
+    return reply as Promise<ResultOf<Name>>;
   }
 
   /** Resolves once the operating system has the calls made so far, so that they arrive even if this process dies. */
@@ -132,12 +142,25 @@ export class RpcConnection {
     const lost = (this.lost = new Interruption(`${what}: ${describeThrown(cause)}.`, options));
     this.#heartbeat.stop();
     this.#socket.destroy();
+    isGraceful ||= this.#settleFromFile();
     this.onLost(lost);
     for (const { call, reply, framesBefore } of this.#pending.values()) {
       const mayHaveRun = call !== undefined && !isGraceful && framesBefore < this.#framesSent;
-      reply.reject(mayHaveRun && (CALLS[call] as CallSpec).isUnrepeatable ? inDoubt(call, lost) : lost);
+      reply.reject(mayHaveRun && specOf(call)?.isUnrepeatable ? inDoubt(call, lost) : lost);
     }
     this.#pending.clear();
+  }
+
+  /** Answers the unrepeatable calls that a holder ran before it closed. False if it has saved no answers. */
+  #settleFromFile(): boolean {
+    const [file, token] = [this.#answerFile, this.#answersToken];
+    const saved = file && token !== undefined ? readLastAnswers(file, token) : undefined;
+    if (saved === undefined) return false;
+    for (const reply of saved.replies) if (this.#pending.has(reply.id)) this.#settle(reply);
+    for (const [id, { call, callsBefore }] of this.#pending) {
+      if (callsBefore < saved.callsRun && specOf(call)?.isUnrepeatable) this.#answered(id).resolve(undefined);
+    }
+    return true;
   }
 
   /**
@@ -173,7 +196,8 @@ export class RpcConnection {
 
   #expect(id: number, call: CallName | undefined): Promise<unknown> {
     const reply = new Deferred<unknown>();
-    if (this.#pending.set(id, { call, reply, framesBefore: this.#framesMade }).size === 1) this.#socket.ref();
+    this.#pending.set(id, { call, reply, framesBefore: this.#framesMade, callsBefore: this.#callsMade });
+    if (this.#pending.size === 1) this.#socket.ref();
     return reply.promise;
   }
 
@@ -219,14 +243,25 @@ export class RpcConnection {
   }
 
   #handleReply(reply: Packet): void {
-    const { kind, id, messages } = reply;
+    const { kind, id } = reply;
     if (kind === PacketKind.wake) return this.onWake(id);
     if (kind === PacketKind.seek) return this.onSeek(id);
+    if (this.#answersToken !== undefined && isNotable(specOf(this.#pending.get(id)?.call), reply))
+      this.#calls.add(packet(PacketKind.read, id));
+    this.#settle(reply);
+  }
+
+  #settle(reply: Packet): void {
+    const { kind, id, messages } = reply;
     const value = valueOf(reply);
     if (kind === PacketKind.result) return this.#answered(id).resolve(messages.length > 0 ? messages : value);
     const [code, message, permanent] = value as [ErrorCode, string, boolean];
     this.#answered(id).reject(new SpoolError(code, message, { permanent }));
   }
+}
+
+function specOf(call: CallName | undefined): CallSpec | undefined {
+  return call && CALLS[call];
 }
 
 function inDoubt(call: CallName, cause: Interruption): SpoolError {

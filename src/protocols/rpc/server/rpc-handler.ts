@@ -1,4 +1,4 @@
-import { SpoolError, describeThrown, show } from '../../../model/errors.js';
+import { SpoolError, describeThrown, ignore, show } from '../../../model/errors.js';
 import { CONSUMER_LOST } from '../../../model/provider.js';
 import { OVERHEAD_BYTES } from '../../../server/limits.js';
 import type { ServerConnection } from '../../../server/server-connection.js';
@@ -8,6 +8,7 @@ import { type FrameHandler, unsupported } from '../../stomp/frame-handler.js';
 import type { Frame } from '../../stomp/frame.js';
 import { type Packet, PacketBatch, PacketKind, packet, readPackets, sizeOf, valueOf } from '../batch.js';
 import { CALLS, type CallContext, type CallName, type CallSpec } from '../calls.js';
+import { type AnswerLog, isNotable } from '../last-answers.js';
 import { Consumers, REPLY_BYTES } from './consumers.js';
 import { DeliveryTags } from './delivery-tags.js';
 
@@ -19,9 +20,11 @@ export class RpcHandler implements FrameHandler {
   readonly #connection: ServerConnection;
   readonly #replies: PacketBatch;
   readonly #context: CallContext;
+  readonly #answers: AnswerLog | undefined;
   #calls: Iterator<Packet, void> | undefined = undefined;
 
-  constructor(session: ServerSession, connection: ServerConnection) {
+  constructor(session: ServerSession, connection: ServerConnection, answers: AnswerLog | undefined) {
+    this.#answers = answers;
     this.#connection = connection;
     this.#replies = new PacketBatch('MESSAGE', (frame) => connection.write(frame));
     const tags = new DeliveryTags(session);
@@ -46,6 +49,7 @@ export class RpcHandler implements FrameHandler {
   continueFrame(): boolean {
     const call = this.#calls?.next().value;
     if (call === undefined) this.#calls = undefined;
+    else if (call.kind === PacketKind.read) this.#answers?.unread.delete(call.id);
     else void this.#serve(call);
     return call !== undefined;
   }
@@ -54,12 +58,15 @@ export class RpcHandler implements FrameHandler {
     const { tags, consumers } = this.#context;
     const isHandedOver = isGraceful && this.#connection.isDraining && tags.suspend();
     const released = isHandedOver ? undefined : tags.releaseAll(isGraceful ? { outcome: 'closed' } : CONSUMER_LOST);
-    await Promise.all([released, consumers.close()]);
+    // If the answers cannot be saved, the socket may still bring them.
+    const saved = isHandedOver ? this.#answers?.save().catch(ignore) : undefined;
+    await Promise.all([released, saved, consumers.close()]);
     this.#replies.flush();
   }
 
   async #serve(call: Packet): Promise<void> {
     let weight = 0;
+    if (this.#answers !== undefined) this.#answers.callsRun++;
     try {
       if (call.value.length > MAX_ARGUMENT_BYTES) {
         const limit = `The arguments of a call may take at most ${MAX_ARGUMENT_BYTES} bytes, given the broker's heap size`;
@@ -75,12 +82,17 @@ export class RpcHandler implements FrameHandler {
       if (call.messages.length > 0) args.unshift(call.messages);
       const result = await spec.serve(this.#context, ...(args as never[]));
       const reply = Buffer.isBuffer(result) ? ([undefined, result] as const) : ([result, undefined] as const);
-      this.#replies.add(packet(PacketKind.result, call.id, ...reply));
+      this.#reply(packet(PacketKind.result, call.id, ...reply), spec);
     } catch (error) {
       const { code, permanent } = error instanceof SpoolError ? error : { code: 'INVALID_ARGUMENT', permanent: false };
-      this.#replies.add(packet(PacketKind.error, call.id, [code, describeThrown(error), permanent]));
+      this.#reply(packet(PacketKind.error, call.id, [code, describeThrown(error), permanent]));
     } finally {
       if (weight > 0) this.#connection.endWork(weight);
     }
+  }
+
+  #reply(reply: Packet, spec?: CallSpec): void {
+    if (isNotable(spec, reply)) this.#answers?.unread.set(reply.id, reply);
+    this.#replies.add(reply);
   }
 }

@@ -155,7 +155,7 @@ export interface Selection {
 
 /** The options of `Admin.purge`. */
 export interface RemovalOptions extends Selection {
-  /** Only counts the messages. It does not check whether a target has room, or whether keys are free there. */
+  /** Only counts the messages. It rejects with `QUEUE_FULL` or `CONFLICT` if the real call would. */
   dryRun?: boolean;
 }
 

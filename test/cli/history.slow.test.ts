@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { topic } from '../../src/index.js';
+import { type Connection, topic } from '../../src/index.js';
 import { bodiesIn, newPath, ok, snapshot, spoolmq, storeWith, using } from './run.js';
 
 test("a topic's history is browsed and exported, by offset too", async () => {
@@ -39,4 +40,36 @@ test('dump --json gives each entry as one object', async () => {
     { kind: 'record', destination: 'q', offset: 1, body: 'text' },
     { offset: 2, body: 'AQI=', types: [{ path: ['body'], type: 'bytes' }] },
   ]);
+});
+
+test('a dry run on a closed store leaves out what opening it would expire or drop', async () => {
+  const store = newPath();
+  const fill = async (connection: Connection) => {
+    await connection.send('q', 'retained');
+    await connection.admin.purge('q');
+    await connection.send(topic('t'), 'retained');
+    await connection.send('q', 'lasting');
+    await connection.send('q', 'expiring', { ttl: 300 });
+  };
+  await using(store, fill, { policy: { retention: 300 }, policies: { q: { retention: 300 } } });
+  await sleep(400);
+  expect(await ok(['purge', store, 'q', '--dry-run'])).toMatch('Would purge 1 message ');
+  expect(await ok(['move', store, 'q', 'r', '--dry-run'])).toMatch('Would move 1 message ');
+  expect(await ok(['replay', store, 'q', '--since', '1h', '--dry-run'])).toMatch('Would replay 0 messages ');
+  expect(await ok(['purge', store, 'topic:t', '--dry-run'])).toMatch('Would purge 0 retained messages ');
+});
+
+test('a dry run on a closed store fails at a taken key, and changes no byte', async () => {
+  const store = newPath();
+  const fill = async (connection: Connection) => {
+    await connection.send('q', 'purged', { key: 'k' });
+    await connection.admin.purge('q');
+    for (const to of ['q', 'r']) await connection.send(to, 'waiting', { key: 'k' });
+  };
+  await using(store, fill, { policies: { q: { retention: Infinity } } });
+  const before = snapshot(store);
+  const refused = { code: 1, stderr: expect.stringMatching(/CONFLICT: .* 0 would be .*, and 1 would stay/) };
+  expect(await spoolmq(['move', store, 'q', 'r', '--dry-run'])).toMatchObject(refused);
+  expect(await spoolmq(['replay', store, 'q', '--since', '1h', '--dry-run'])).toMatchObject(refused);
+  expect(snapshot(store)).toEqual(before);
 });

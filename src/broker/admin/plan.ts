@@ -61,10 +61,11 @@ export async function plan(services: PlanServices, change: Change, caller: Conne
 }
 
 async function planRemoval(
-  { committer, finder, router }: PlanServices,
+  services: PlanServices,
   change: Of<'purge' | 'redrive' | 'move'>,
   caller: ConnectionIdentity,
 ): Promise<Draft> {
+  const { committer, finder, router } = services;
   const { from, selection } = change;
   const find = (): Promise<DeliveryTracker[]> => finder.find(from, selection, caller, true);
   const selector = compileSelection(selection);
@@ -83,8 +84,8 @@ async function planRemoval(
   );
   const apply = async (): Promise<number> => {
     const trackers = await find();
-    if (change.action === 'move') return move(committer, router, trackers, change.to, undefined, undefined, counted);
-    if (change.action === 'redrive') return redrive(committer, router, trackers[0], undefined, counted);
+    if (change.action === 'move') return move(services, trackers, change.to, {}, undefined, counted);
+    if (change.action === 'redrive') return redrive(services, trackers[0], {}, undefined, counted);
     // The messages of a selector may be scattered, and one record of all their ranges would have no bound.
     return selector === undefined
       ? purge(committer, trackers, undefined, counted)
@@ -101,9 +102,9 @@ async function planRemoval(
 
 async function planReplay(services: PlanServices, { from, request }: Of<'replay'>): Promise<Draft> {
   const counted = new MessageSet();
-  const count = await replay(services, from, { ...request, dryRun: true }, counted);
+  await replay(services, from, { ...request, dryRun: true }, counted);
   const apply = (): Promise<number> => replay(services, from, { ...request, dryRun: false }, counted);
-  return { count, sources: [from], targets: [request.to ?? from], apply, bytes: counted.bytes };
+  return { count: counted.size, sources: [from], targets: [request.to ?? from], apply, bytes: counted.bytes };
 }
 
 async function planSeek(services: PlanServices, change: Of<'seek'>, caller: ConnectionIdentity): Promise<Draft> {

@@ -43,7 +43,8 @@ export async function findLosses(
   return { retained, waiting };
 }
 
-async function addUnretained(
+/** Adds to `lost` the retained messages that a policy does not keep. */
+export async function addUnretained(
   store: MessageStore,
   retained: ReadonlyAckState,
   { retention = 0, retentionBytes }: Policy,

@@ -1,13 +1,12 @@
 import { fromDeadLetter } from '../../model/dead-letter.js';
 import type { Envelope } from '../../model/envelope.js';
-import { SpoolError } from '../../model/errors.js';
+import type { RemovalOptions } from '../../model/options.js';
 import type { Selector } from '../../selector/selector.js';
 import { Reason } from '../../store/api/commands.js';
-import type { Committer } from '../commit/committer.js';
 import { removeEach } from '../commit/removal-batch.js';
-import { TakenKeys } from '../commit/taken-keys.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import type { Router } from '../routing/router.js';
+import { Copier, type CopyServices } from './copier.js';
 import type { MessageSet } from './message-set.js';
 
 /** Whether a message is a dead letter, and the queue or subscription where it failed is still there. */
@@ -23,34 +22,23 @@ export function canReturn(router: Router, letter: Envelope): boolean {
  * It also stays if the queue is full or its key is taken there, and the call then ends with QUEUE_FULL or CONFLICT.
  */
 export async function redrive(
-  committer: Committer,
-  router: Router,
+  services: CopyServices,
   tracker: DeliveryTracker,
+  { dryRun }: RemovalOptions,
   selector: Selector | undefined,
   only?: MessageSet,
 ): Promise<number> {
-  // A queue that was full once counts as full for the whole call. Otherwise a later letter could overtake an earlier one.
-  const full = new Set<string>();
-  const taken = new TakenKeys();
-  const moved = await removeEach(committer, tracker, Reason.moved, (offset, builder) => {
-    if (only?.in(tracker.ackState.log).has(offset) === false) return false;
-    const letter = tracker.store.read(tracker.ackState.log, offset);
+  const { store, router, committer } = services;
+  const { log } = tracker.ackState;
+  const copier = new Copier(services, dryRun);
+  await removeEach(committer, tracker, Reason.moved, (offset, builder) => {
+    if (only?.in(log).has(offset) === false) return false;
+    const letter = store.read(log, offset);
     const { from, subscription: key } = letter.headers.failure ?? {};
     if (from === undefined || !canReturn(router, letter) || !(selector?.(letter) ?? true)) return false;
     const subscription = key === undefined ? undefined : router.subscriptions.durable.get(key);
-    const route = router.to(from);
-    if (!builder.hasRoomIn(route)) full.add(from.name);
-    if (from.kind === 'queue' && full.has(from.name)) return false;
-    const subscribers =
-      subscription === undefined ? undefined : { subscriptions: [subscription.spec], isRetained: false };
-    const envelope = fromDeadLetter(letter, from);
-    if (taken.check(builder, route, envelope)) return false;
-    builder.add(route, envelope, subscribers);
-    return true;
+    const subscribers = subscription && { subscriptions: [subscription.spec], isRetained: false };
+    return copier.add(builder, fromDeadLetter(letter, from), subscribers);
   });
-  if (full.size === 0) return taken.conclude(moved, 'redriven');
-  throw new SpoolError(
-    'QUEUE_FULL',
-    `The queue ${[...full][0]} is at its maxMessages. ${moved} were redriven and the rest stay: redrive again when there is room.`,
-  );
+  return copier.conclude('redriven', 'Redrive them when there is room.');
 }

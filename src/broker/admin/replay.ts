@@ -6,72 +6,55 @@ import { TimeSlice } from '../../platform/time-slice.js';
 import { compileSelection } from '../../selector/selector.js';
 import { RETENTION_ID, type ReadonlyLog } from '../../store/api/catalog.js';
 import { Durability, type MessageStore } from '../../store/api/message-store.js';
-import { OffsetSet, type ReadonlyOffsetSet } from '../../util/offset-set.js';
-import type { Committer } from '../commit/committer.js';
-import { TakenKeys } from '../commit/taken-keys.js';
+import type { ReadonlyOffsetSet } from '../../util/offset-set.js';
 import { IdSet } from '../history/id-set.js';
-import type { Router } from '../routing/router.js';
 import { noDestination } from './backlog-finder.js';
+import { Copier, type CopyServices } from './copier.js';
+import { findRetained } from './dry-run.js';
 import type { MessageSet } from './message-set.js';
 
 const BATCH_BYTES = 256 * 1024;
 
-export interface ReplayServices {
-  readonly store: MessageStore;
-  readonly router: Router;
-  readonly committer: Committer;
-}
-
 /**
  * Sends copies of what a queue retains, in many transactions. A failure does not undo the earlier ones.
- * A dry run adds the messages that it counts to `counted`. A real run sends only those.
+ * With `counted`, a dry run only fills that set, whatever room the target has now, and a real run sends only its members.
  * Requires: all accepted commits have taken effect, and no other replay, move or redrive is under way.
  */
 export async function replay(
-  services: ReplayServices,
+  services: CopyServices,
   from: Destination,
   request: ReplayRequest,
   counted?: MessageSet,
 ): Promise<number> {
-  const { store, router, committer } = services;
+  const { store, committer } = services;
   const { since, until = Infinity, to = from, dryRun } = request;
   const selector = compileSelection(request);
   const log = findSource(services, from);
   // What leaves the queue from now on, as the copies soon may, is not part of this call.
-  const retained =
-    (dryRun ? undefined : counted?.in(log)) ?? log.ackStates.get(RETENTION_ID)?.unacked.clone() ?? new OffsetSet();
+  const retained = (dryRun ? undefined : counted?.in(log)) ?? (await findRetained(services, log));
   const slice = new TimeSlice(store.clock, store);
   const taken = await findWaiting(store, store.catalog.findLog(to), since, until, slice);
-  const takenKeys = new TakenKeys();
+  const copier = new Copier(services, dryRun);
   const offsets = offsetsSentBetween(store, log, retained, since, until);
-  let count = 0;
-  for (let next = offsets.next(); !next.done; await slice.next()) {
+  for (let next = offsets.next(); !next.done && !copier.hasMetFullQueue; await slice.next()) {
     const builder = committer.begin();
-    let isFull = false;
-    for (; !next.done && builder.bytes < BATCH_BYTES && !isFull && !slice.isOver(); next = offsets.next()) {
+    const goesOn = (): boolean => builder.bytes < BATCH_BYTES && !copier.hasMetFullQueue && !slice.isOver();
+    for (; !next.done && goesOn(); next = offsets.next()) {
       const message = readIfSentBetween(store, log, next.value, since, until);
       if (message === undefined || taken.has(message) || !(selector?.(message) ?? true)) continue;
       taken.add(message);
-      if (dryRun) counted?.in(log).add(next.value);
-      else {
-        const [route, copy] = [router.to(to), copyOf(store.read(log, next.value), to)];
-        if ((isFull = !builder.hasRoomIn(route)) || takenKeys.check(builder, route, copy)) continue;
-        builder.add(route, copy);
-      }
-      count++;
+      if (dryRun && counted) counted.in(log).add(next.value);
+      else copier.add(builder, copyOf(store.read(log, next.value), to));
     }
-    await builder.write(Durability.policy);
-    if (!isFull) continue;
-    const problem = `The queue ${to.name} is at its maxMessages. ${count} were replayed`;
-    throw new SpoolError(
-      'QUEUE_FULL',
-      `${problem}. Raise the limit, and replay again before the replayed messages are consumed, or they are sent twice.`,
-    );
+    if (!dryRun) await builder.write(Durability.policy);
   }
-  return takenKeys.conclude(count, 'replayed');
+  return copier.conclude(
+    'replayed',
+    'Raise the limit, and replay again before the replayed messages are consumed, or they are sent twice.',
+  );
 }
 
-function findSource({ store, router }: ReplayServices, from: Destination): ReadonlyLog {
+function findSource({ store, router }: CopyServices, from: Destination): ReadonlyLog {
   const log = router.isDeleted(from) ? undefined : store.catalog.findLog(from);
   if (log === undefined) throw noDestination(from);
   if (router.policies.of(from).retention && !log.temporary) return log;

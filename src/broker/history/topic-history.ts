@@ -48,7 +48,6 @@ export async function purgeHistory(
   store: MessageStore,
   topics: readonly ReadonlyLog[],
   selector: Selector | undefined,
-  isDryRun: boolean,
 ): Promise<number> {
   const slice = new TimeSlice(store.clock, store);
   let count = 0;
@@ -56,7 +55,7 @@ export async function purgeHistory(
   const flush = async (): Promise<void> => {
     const full = batch;
     batch = new WriteBatch();
-    if (!isDryRun && !full.isEmpty) await store.commit(full, Durability.policy);
+    if (!full.isEmpty) await store.commit(full, Durability.policy);
   };
   for (const retained of retainedBy(topics)) {
     const { log, unacked } = retained;

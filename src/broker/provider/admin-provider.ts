@@ -1,28 +1,27 @@
 import { resolve } from 'node:path';
 import type { Destination } from '../../model/destination.js';
 import { SpoolError, ignore, show } from '../../model/errors.js';
-import type { FsyncPolicy, RemovalOptions } from '../../model/options.js';
+import type { FsyncPolicy, Selection } from '../../model/options.js';
 import type { AdminProvider } from '../../model/provider.js';
 import { within } from '../../platform/deadline.js';
-import { type Selector, compileSelection } from '../../selector/selector.js';
+import { compileSelection } from '../../selector/selector.js';
 import type { MessageStore } from '../../store/api/message-store.js';
 import type { Mutex } from '../../util/mutex.js';
 import { type BacklogFinder, isHistory } from '../admin/backlog-finder.js';
 import { deleteDestination } from '../admin/delete-destination.js';
-import { findRemovable } from '../admin/dry-run.js';
-import { move, withId } from '../admin/move.js';
+import { countHistoryPurge, countPurge } from '../admin/dry-run.js';
+import { move } from '../admin/move.js';
 import { setPaused } from '../admin/pause.js';
 import { plan } from '../admin/plan.js';
 import type { PlanTickets } from '../admin/plan-tickets.js';
 import { purge } from '../admin/purge.js';
-import { canReturn, redrive } from '../admin/redrive.js';
+import { redrive } from '../admin/redrive.js';
 import { replay } from '../admin/replay.js';
 import { configure } from '../admin/settings.js';
 import { collectStats } from '../admin/stats.js';
 import type { Committer } from '../commit/committer.js';
 import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
-import type { Filter } from '../delivery/priority-cursor.js';
 import { seek } from '../history/seek.js';
 import { purgeHistory } from '../history/topic-history.js';
 import type { ExpiryReaper } from '../lifecycle/expiry-reaper.js';
@@ -57,23 +56,8 @@ export function adminProvider(connection: LocalConnection, services: AdminServic
       ? afterDrain(work)
       : connection.call(() => within(store.clock, STATS_WAIT_MS, enforcer.drain(), ignore).then(work));
   const alone = <T>(work: () => Promise<T>): Promise<T> => connection.call(() => removalMutex.run(work));
-  /** For a dry run, `narrow` says which of the selected messages `remove` would take. */
-  const removing = (
-    from: Destination,
-    options: RemovalOptions,
-    narrow: (selector: Selector | undefined) => Filter | undefined,
-    remove: (trackers: DeliveryTracker[], selector: Selector | undefined) => Promise<number>,
-  ): Promise<number> =>
-    alone(async () => {
-      const selector = compileSelection(options);
-      if (isHistory(from, options)) {
-        return purgeHistory(store, await finder.findTopics(from, true), selector, options.dryRun === true);
-      }
-      const trackers = await finder.find(from, options, connection, true);
-      return options.dryRun
-        ? (await findRemovable(trackers, narrow(selector), options)).size
-        : remove(trackers, selector);
-    });
+  const backlogs = (from: Destination, selection: Selection): Promise<DeliveryTracker[]> =>
+    finder.find(from, selection, connection, true);
 
   return {
     async configure({ policy, policies, maxBytes, segmentBytes }, fsync) {
@@ -95,26 +79,27 @@ export function adminProvider(connection: LocalConnection, services: AdminServic
     compact: () => afterDrain(() => store.compact()),
     backup: (directory) => connection.call(() => store.backUp(resolve(directory))),
     purge: (from, options) =>
-      removing(
-        from,
-        options,
-        (selector) => selector,
-        (trackers, selector) => purge(committer, trackers, selector),
-      ),
+      alone(async () => {
+        const selector = compileSelection(options);
+        if (isHistory(from, options)) {
+          const topics = await finder.findTopics(from, true);
+          return options.dryRun ? countHistoryPurge(services, topics, selector) : purgeHistory(store, topics, selector);
+        }
+        const trackers = await backlogs(from, options);
+        return options.dryRun
+          ? countPurge(services, trackers, selector, options)
+          : purge(committer, trackers, selector);
+      }),
     redrive: (from, options) =>
-      removing(
-        from,
-        options,
-        (selector) => (letter) => canReturn(router, letter) && (selector?.(letter) ?? true),
-        ([tracker], selector) => redrive(committer, router, tracker, selector),
-      ),
+      alone(async () => {
+        const selector = compileSelection(options);
+        return redrive(services, (await backlogs(from, options))[0], options, selector);
+      }),
     move: (from, to, options) =>
-      removing(
-        from,
-        options,
-        (selector) => withId(options.id, selector),
-        (trackers, selector) => move(committer, router, trackers, to, selector, options.id),
-      ),
+      alone(async () => {
+        const selector = compileSelection(options);
+        return move(services, await backlogs(from, options), to, options, selector);
+      }),
     replay: (from, request) => alone(() => enforcer.drain().then(() => replay(services, from, request))),
     seek: (from, options) =>
       alone(async () => seek(services, await finder.findSubscription(from, options, connection), options.to)),

@@ -20,10 +20,9 @@ export class Route {
   #keyStart: string | undefined = undefined;
 
   constructor(destination: Destination, policy: Policy, log: ReadonlyLog | undefined, matcher: SubscriptionMatcher) {
-    const refuses = destination.kind === 'queue' && policy.overflow !== 'drop-oldest';
     this.destination = destination;
     this.policy = policy;
-    this.cap = refuses ? (policy.maxMessages ?? Infinity) : Infinity;
+    this.cap = capOf(destination, policy);
     this.log = log;
     this.matcher = matcher;
   }
@@ -61,4 +60,8 @@ export class Route {
     const permanent = added > this.cap || removed > 0;
     throw new SpoolError('QUEUE_FULL', `${message}, or raise the limit.`, { permanent });
   }
+}
+
+export function capOf({ kind }: Destination, { overflow, maxMessages = Infinity }: Policy): number {
+  return kind === 'queue' && overflow !== 'drop-oldest' ? maxMessages : Infinity;
 }

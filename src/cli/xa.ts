@@ -1,6 +1,7 @@
 import { Argument, type Command } from 'commander';
 import type { Connection } from '../client/types.js';
 import { SpoolError, show } from '../model/errors.js';
+import { unbindDatabases } from '../xa/ownership.js';
 import type { Outcome } from '../xa/resource.js';
 import { ownerOf } from '../xa/xid.js';
 import { UsageError } from './exit.js';
@@ -71,7 +72,9 @@ async function settle(connection: Connection, outcome: Outcome, xid: string, { f
 }
 
 async function forget(connection: Connection, name: string): Promise<void> {
-  const { TransactionManager } = await import('../xa/manager.js');
-  await TransactionManager.forget(connection, name);
+  if (!(await unbindDatabases(connection, name))) {
+    const problem = `This store remembers no database for a transaction manager named ${show(name)}.`;
+    throw new SpoolError('NOT_FOUND', `${problem} Check the name. A manager that was given none is named default.`);
+  }
   note(`Transaction manager ${show(name)} will accept the next database that it is opened on.`);
 }

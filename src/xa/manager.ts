@@ -112,7 +112,6 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
    */
   static async forget(connection: Connection, name: string = DEFAULT_NAME): Promise<void> {
     checkConnection(connection);
-    checkManagerName(name);
     await unbindDatabases(connection, name);
   }
 

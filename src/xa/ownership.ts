@@ -2,7 +2,7 @@ import type { Connection } from '../client/types.js';
 import { hasCode, show, SpoolError } from '../model/errors.js';
 import type { ResourceSet } from './resource-set.js';
 import type { Warn } from './resource.js';
-import { ownerOf, prefixOf } from './xid.js';
+import { checkManagerName, ownerOf, prefixOf } from './xid.js';
 
 export type Claim = Awaited<ReturnType<Connection['claim']>>;
 
@@ -25,6 +25,8 @@ interface Binding {
   readonly twoPhase: boolean;
   readonly generation: string | undefined;
 }
+
+const NO_DATABASES = JSON.stringify({ databases: [], twoPhase: false, generation: undefined } satisfies Binding);
 
 /**
  * Checks that the manager uses the same databases as before. A different database has no record of its transactions, so
@@ -61,7 +63,9 @@ export async function bindDatabases(connection: Connection, name: string, resour
   await connection.xa.remember(keyOf(name), binding);
 }
 
-export async function unbindDatabases(connection: Connection, name: string): Promise<void> {
+/** Resolves with whether the name had databases. */
+export async function unbindDatabases(connection: Connection, name: string): Promise<boolean> {
+  checkManagerName(name);
   const claim = await claimName(connection, name);
   try {
     const inDoubt = (await preparedUnder(connection, name)).filter(({ own }) => own);
@@ -72,7 +76,10 @@ export async function unbindDatabases(connection: Connection, name: string): Pro
           'Open the manager on its database first, or commit or roll back each with `spoolmq xa`.',
       );
     }
+    // Only `remember` can read a value. If a crash leaves this binding behind, the next manager replaces it.
+    const stored = await connection.xa.remember(keyOf(name), NO_DATABASES);
     await connection.xa.forget(keyOf(name));
+    return stored !== NO_DATABASES;
   } finally {
     await claim.release();
   }

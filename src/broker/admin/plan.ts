@@ -133,7 +133,7 @@ async function planSeek(services: PlanServices, change: Of<'seek'>, caller: Conn
       }
       if (!batch.isEmpty) await store.commit(batch, Durability.written);
       const next = held(standIn);
-      refuseLate(held(subscription).without(next).without(dropped).size, 'the rewind would drop');
+      refuseLate(held(subscription).without(next).without(dropped).size, 'arrived that the rewind would drop');
       count = next.size;
     });
     return count;
@@ -159,7 +159,7 @@ async function planDeletion(services: PlanServices, from: Destination): Promise<
     let count = 0;
     await deleteDestination(services, from, true, (log) => {
       const present = held();
-      refuseLate(present.without(counted).size + store.pendingMessages(log), 'the deletion would destroy');
+      refuseLate(present.without(counted).size + store.pendingMessages(log), 'arrived that the deletion would destroy');
       count = present.size;
     });
     return count;
@@ -167,7 +167,10 @@ async function planDeletion(services: PlanServices, from: Destination): Promise<
   return { count: counted.size, retained, sources: [from], targets: [], apply, bytes: counted.bytes };
 }
 
-/** A policy keeps working, so a message that was stored at the count and has passed a limit since is dropped too. */
+/**
+ * A policy keeps working, so a message that passes a limit after the count is dropped too. Refusing for that would make
+ * a shorter retention impossible to save wherever messages keep ageing. Only a count of 0 is a promise to drop nothing.
+ */
 async function planPolicy(services: PlanServices, { from, policy }: Of<'policy'>): Promise<Draft> {
   const { store, router, consumerGroups, enforcer, settingsMutex } = services;
   const change: SettingsChange = { policies: { [formatDestination(from)]: policy } };
@@ -181,17 +184,19 @@ async function planPolicy(services: PlanServices, { from, policy }: Of<'policy'>
     findLosses(store, consumerGroups, logs(), new Policies(changeSettings(store.catalog.settings, change)));
 
   const counted = await losses();
+  const count = counted.retained.size + counted.waiting.size;
   const present = holdingsOf(logs());
   const apply = (): Promise<number> =>
     settingsMutex.run(async () => {
       const { retained, waiting } = await losses();
       const late = retained.without(present.retained).size + waiting.without(present.waiting).size;
-      refuseLate(late, 'the new policy would drop at once');
+      refuseLate(late, 'arrived that the new policy would drop at once');
+      if (count === 0) refuseLate(retained.size + waiting.size, 'passed a limit of the new policy');
       await configure(store, router, enforcer, change);
       return retained.size + waiting.size;
     });
   return {
-    count: counted.retained.size + counted.waiting.size,
+    count,
     retained: counted.retained.size,
     sources: logs().map(({ destination }) => destination),
     targets: [policy.deadLetter, policy.expiry].flatMap((name) => (typeof name === 'string' ? [queue(name)] : [])),
@@ -200,9 +205,9 @@ async function planPolicy(services: PlanServices, { from, policy }: Of<'policy'>
   };
 }
 
-function refuseLate(count: number, effect: string): void {
+function refuseLate(count: number, event: string): void {
   if (count === 0) return;
   const late = count === 1 ? '1 message has' : `${count} messages have`;
   const remedy = 'Nothing was changed. Start the action again, and stop the senders first if this repeats.';
-  throw new SpoolError('CONFLICT', `Since the count, ${late} arrived that ${effect}. ${remedy}`);
+  throw new SpoolError('CONFLICT', `Since the count, ${late} ${event}. ${remedy}`);
 }

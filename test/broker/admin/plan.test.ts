@@ -172,6 +172,23 @@ describe.each([q, t])('a policy of a $kind', (from) => {
     expect([await apply(), await retained()]).toEqual([lost, 5 - lost]);
   });
 
+  test('that was counted as harmless is refused once it would drop a message', async () => {
+    const { connection, plan, retained } = await retaining();
+    const change: Change = { action: 'policy', from, policy: { retention: 150_000 } };
+    const harmless = await plan(change);
+    await connection.advance(60_000);
+    await rejectsWith(harmless.apply(), 'CONFLICT', /3 messages have passed/);
+    expect([harmless.count, await retained()]).toEqual([0, 5]);
+    expect([await (await plan(change)).apply(), await retained()]).toEqual([3, 2]);
+  });
+
+  test('that was counted as dropping also drops, and reports, what has passed its limit since', async () => {
+    const { connection, plan, retained } = await retaining();
+    const { count, apply } = await plan({ action: 'policy', from, policy: { retention: 50_000 } });
+    await connection.advance(60_000);
+    expect([count, await apply(), await retained()]).toEqual([3, 5, 0]);
+  });
+
   test('keeps a later message, or is refused', async () => {
     const { plan, retain, retained } = await retaining();
     const none = await plan({ action: 'policy', from, policy: { retention: 0 } });

@@ -52,7 +52,9 @@ export const QUESTIONS: Record<CountedAction, (count: Count, query: Query) => [s
   ],
   policy: (count) => [
     count.count === 0 ? 'No message is dropped by this change.' : `${lossOf(count)} will be dropped for good.`,
-    'From then on the policy also drops other messages as they pass its limits.',
+    count.count === 0
+      ? 'From then on the policy drops messages as they pass its limits.'
+      : 'The policy also drops each message that passes its limits from now on, even before you confirm.',
   ],
 };
 

@@ -216,13 +216,8 @@ export class ClientConnection extends Emitter implements api.Connection {
     return { release };
   }
 
-  async stop(options?: never): Promise<void> {
-    checkNoOptions('stop', options);
-    this.#context.check();
-    this.#context.isStarted = false;
-    const { children, provider } = this.#context;
-    const idle = Promise.all([provider.releasePrefetched?.(), ...[...children].map((child) => child.idle())]);
-    await awaitUnlessDeadlocked(this.#context.clock, idle, () => this.#markers());
+  stop(options?: never): Promise<void> {
+    return awaitUnlessDeadlocked(this.#context.clock, this.#stop(options), () => this.#markers());
   }
 
   start(): void {
@@ -231,18 +226,29 @@ export class ClientConnection extends Emitter implements api.Connection {
     for (const child of this.#context.children) child.resume();
   }
 
-  async close(options: Wait = {}): Promise<void> {
-    checkWait(options);
-    const { clock, children, provider } = this.#context;
-    const abandon = (): void => children.forEach((child) => child.abandon());
-    const gaveUp = provider.limitClose?.(options);
-    const closed = (this.#closed ??= this.#close());
-    const closing = awaitClosing(clock, gaveUp ? Promise.race([closed, gaveUp]) : closed, options, abandon);
-    await awaitUnlessDeadlocked(clock, closing, () => this.#markers());
+  close(options: Wait = {}): Promise<void> {
+    return awaitUnlessDeadlocked(this.#context.clock, this.#closeWithin(options), () => this.#markers());
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  async #stop(options: unknown): Promise<void> {
+    checkNoOptions('stop', options);
+    this.#context.check();
+    this.#context.isStarted = false;
+    const { children, provider } = this.#context;
+    await Promise.all([provider.releasePrefetched?.(), ...[...children].map((child) => child.idle())]);
+  }
+
+  async #closeWithin(wait: Wait): Promise<void> {
+    checkWait(wait);
+    const { clock, children, provider } = this.#context;
+    const abandon = (): void => children.forEach((child) => child.abandon());
+    const gaveUp = provider.limitClose?.(wait);
+    const closed = (this.#closed ??= this.#close());
+    await awaitClosing(clock, gaveUp ? Promise.race([closed, gaveUp]) : closed, wait, abandon);
   }
 
   /** Handlers that are running may still send, so the connection ends only after them. */

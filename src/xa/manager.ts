@@ -1,5 +1,5 @@
 import { HandlerTransaction } from '../client/consume/transaction.js';
-import { awaitUnlessDeadlocked, HandlerMarker } from '../client/deadlock.js';
+import { HandlerMarker, SharedWait, awaitUnlessDeadlocked } from '../client/deadlock.js';
 import type { BatchOptions, Connection, Listener, ListenOptions, Message, Transaction } from '../client/types.js';
 import { checkSignal, checkWait, onWaitEnd } from '../client/wait.js';
 import { checkInteger, checkOptions, invalid } from '../model/checks.js';
@@ -173,16 +173,8 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
    * Closes the manager's listeners, waits for running transactions, and frees the name. When `timeout` or `signal` ends
    * the wait, handlers are aborted and rolled back. The connection and the databases stay open.
    */
-  async close(wait: Wait = {}): Promise<void> {
-    checkWait(wait);
-    const stopWaiting = onWaitEnd(nodeClock, 'Closing the transaction manager', wait, (reason) => {
-      for (const abort of this.#runs) abort(reason);
-    });
-    const listeners = [...this.#listeners].map(async (listener) => (await listener).close(wait));
-    const listenersClosed = Promise.allSettled(listeners);
-    this.#closing ??= listenersClosed.then(() => this.#shutDown());
-    await awaitUnlessDeadlocked(nodeClock, this.#closing.finally(stopWaiting), () => [this.#marker]);
-    wait.signal?.throwIfAborted();
+  close(wait: Wait = {}): Promise<void> {
+    return awaitUnlessDeadlocked(nodeClock, this.#closeWithin(wait), () => [this.#marker]);
   }
 
   /** Calls `close`, for `await using`. */
@@ -209,12 +201,27 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     const leave = (): boolean => this.#listeners.delete(starting);
     starting.catch(leave);
     const listener = await starting;
-    const close = async (wait?: Wait): Promise<void> => {
-      await listener.close(wait);
-      await pendingCommits?.idle();
-      leave();
+    const close = (wait?: Wait): Promise<void> => {
+      const closing = listener.close(wait);
+      return new SharedWait(async () => {
+        await closing;
+        await pendingCommits?.idle();
+        leave();
+      });
     };
     return { close, [Symbol.asyncDispose]: () => close() };
+  }
+
+  async #closeWithin(wait: Wait): Promise<void> {
+    checkWait(wait);
+    const stopWaiting = onWaitEnd(nodeClock, 'Closing the transaction manager', wait, (reason) => {
+      for (const abort of this.#runs) abort(reason);
+    });
+    const listeners = [...this.#listeners].map(async (listener) => (await listener).close(wait));
+    const listenersClosed = Promise.allSettled(listeners);
+    this.#closing ??= listenersClosed.then(() => this.#shutDown());
+    await this.#closing.finally(stopWaiting);
+    wait.signal?.throwIfAborted();
   }
 
   async #shutDown(): Promise<void> {

@@ -67,4 +67,20 @@ describe.each(WAYS)('%s', (way) => {
     await (what === 'run' ? manager.run(work) : returned.opened);
     await eventually(async () => expect(await shop.audit(connection)).toEqual(['a']));
   });
+
+  test.for(['listener', 'manager'])('a handler may await a close that other code began: %s', async (what) => {
+    const { shop, connection, manager } = await open('a');
+    const [started, begun] = [gate(), gate()];
+    const listener = await manager.listen('orders', async (_, tx, handles) => {
+      started.open();
+      await begun.opened;
+      await closing;
+      await fulfil('a', tx, handles);
+    });
+    await started.opened;
+    const closing = (what === 'listener' ? listener : manager).close();
+    begun.open();
+    await closing;
+    expect(await shop.audit(connection)).toEqual(['a']);
+  });
 });

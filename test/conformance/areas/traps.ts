@@ -25,6 +25,19 @@ const OWN_CLOSES: Record<string, (connection: Connection, listener: Listener) =>
   },
 };
 
+type Closable = { close(): Promise<void> };
+
+/** Each starts a handler, and returns what to close. */
+const CLOSABLES: Record<string, (connection: Connection, handler: () => Promise<void>) => Promise<Closable>> = {
+  listener: (connection, handler) => connection.listen('q', handler),
+  connection: async (connection, handler) => (await connection.listen('q', handler), connection),
+  async session(connection, handler) {
+    const session = connection.createSession('auto');
+    (await session.createConsumer('q')).setListener(handler);
+    return session;
+  },
+};
+
 export function traps({ once }: Scenarios): void {
   for (const [name, close] of Object.entries(OWN_CLOSES)) {
     once(`a handler may await ${name}, and then commits`, async (rig) => {
@@ -38,6 +51,27 @@ export function traps({ once }: Scenarios): void {
       await rig.fill('q', 'a');
       await returned.promise;
       await connection.close();
+      await rig.expectAll('q', '');
+    });
+  }
+
+  for (const [name, start] of Object.entries(CLOSABLES)) {
+    once(`a handler may await a ${name}.close that other code began, and that code still waits`, async (rig) => {
+      const [started, begun, events] = [new Deferred(), new Deferred(), [] as string[]];
+      const closable = await start(await rig.connect(), async () => {
+        started.resolve();
+        await begun.promise;
+        await closing;
+        await sleep(20);
+        events.push('returned');
+      });
+      await rig.fill('q', 'a');
+      await started.promise;
+      const closing = closable.close();
+      begun.resolve();
+      await closing;
+      events.push('closed');
+      expect(events).toEqual(['returned', 'closed']);
       await rig.expectAll('q', '');
     });
   }

@@ -8,28 +8,18 @@ import { TimeSlice } from '../platform/time-slice.js';
 import { writeCheckpoint } from './checkpoint/checkpoint-files.js';
 import { encodeCheckpointOfCopy, writeCopy } from './copy.js';
 import { indexName } from './index/index-file.js';
-import { copySegmentList } from './snapshot.js';
-import type { StoreState } from './state/store-state.js';
-
-export interface BackupSource {
-  readonly directory: string;
-  readonly state: StoreState;
-  /** Runs `task` while the state does not change. */
-  freeze<T>(task: () => Promise<T>): Promise<T>;
-  /** Runs `task` while no file is deleted. */
-  holdFiles(task: () => Promise<void>): Promise<void>;
-}
+import type { StoreParts } from './parts.js';
+import { freeze, holdFiles } from './snapshot.js';
 
 /** Copies the store as it is at one moment, under a new id. Traffic continues, and only deletions wait. */
-export async function backUp(platform: Platform, source: BackupSource, target: string): Promise<void> {
+export async function backUp(parts: StoreParts, target: string): Promise<void> {
+  const { platform, directory, state, scheduler } = parts;
   const { disk, clock } = platform;
-  const { directory, state } = source;
   const storeId = platform.randomBytes(STORE_ID_BYTES).toString('hex');
   const copyFiles = async (): Promise<void> => {
-    const { segments, checkpoint } = await source.freeze(async () => ({
-      segments: copySegmentList(state),
-      checkpoint: await encodeCheckpointOfCopy(state, storeId, clock),
-    }));
+    const { segments, checkpoint } = await scheduler.runExclusively(() =>
+      freeze(parts, () => encodeCheckpointOfCopy(state, storeId, clock)),
+    );
     for (const { segment, indexBytes } of segments) {
       await copySegment(platform, join(directory, segment.name), join(target, segment.name), segment, storeId);
       const index = indexName(segment);
@@ -39,7 +29,7 @@ export async function backUp(platform: Platform, source: BackupSource, target: s
     await syncDirectory(disk, target);
     await writeCheckpoint(disk, target, checkpoint);
   };
-  await writeCopy(platform, directory, target, () => source.holdFiles(copyFiles)).catch((error: unknown) => {
+  await writeCopy(platform, directory, target, () => holdFiles(parts, copyFiles)).catch((error: unknown) => {
     throw toSpoolError(error, `back up to ${target}`);
   });
 }

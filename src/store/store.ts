@@ -1,5 +1,5 @@
 import { type Frame, positionAfter } from '../journal/format/frame.js';
-import { FORMAT_VERSION, type Segment } from '../journal/format/segment.js';
+import type { Segment } from '../journal/format/segment.js';
 import { Journal, type JournalOptions } from '../journal/journal.js';
 import type { BallastFile } from '../journal/write/ballast.js';
 import { type Batch, Durability } from '../journal/write/batch.js';
@@ -11,17 +11,14 @@ import type { Damage, DiskStats, RecoveryStats, SyncStats } from '../model/stats
 import type { Clock } from '../platform/clock.js';
 import type { DiskFile, Lock } from '../platform/disk.js';
 import { ignoreNoRoom } from '../platform/files.js';
-import type { Platform } from '../platform/platform.js';
 import { TimeSlice } from '../platform/time-slice.js';
-import { Deferred } from '../util/deferred.js';
 import { TaskGroup } from '../util/task-group.js';
 import type { Catalog, ReadonlyAckState, ReadonlyLog } from './api/catalog.js';
-import { CRASH_KEY } from './api/commands.js';
 import type { IndexIterator, IndexSummary } from './api/index-iterator.js';
 import { MAX_DESTINATIONS, type MessageStore, type RetainedSize, type StoreListener } from './api/message-store.js';
 import { type SubscriberSet, WriteBatch } from './api/write-batch.js';
-import { type BackupSource, backUp } from './backup.js';
-import { type Checkpoint, encodeCheckpoint } from './checkpoint/checkpoint.js';
+import { backUp } from './backup.js';
+import type { Checkpoint } from './checkpoint/checkpoint.js';
 import { Checkpointer } from './checkpoint/checkpointer.js';
 import { ObsoleteFiles } from './checkpoint/obsolete-files.js';
 import { type CompactionTrigger, runCompactionPass } from './compaction/compaction-pass.js';
@@ -29,6 +26,7 @@ import { CompactionScheduler } from './compaction/compaction-scheduler.js';
 import { CompactionThrottler } from './compaction/compaction-throttler.js';
 import { IndexedSegment } from './index/indexed-segment.js';
 import { measureLiveData } from './live-data.js';
+import type { StoreParts } from './parts.js';
 import { BlockIterator } from './read/block-iterator.js';
 import { DamageLog } from './read/damage-log.js';
 import { DedupKeys } from './read/dedup-keys.js';
@@ -37,9 +35,10 @@ import { MessageKeys } from './read/message-keys.js';
 import { MessageReader, indexWarning } from './read/message-reader.js';
 import { measureRetained } from './read/retained-bytes.js';
 import { unackedBytes } from './read/unacked-bytes.js';
-import { measureTornFiles, removeLeftoverFiles } from './recovery/leftover-files.js';
+import { measureTornFiles } from './recovery/leftover-files.js';
 import type { Replica } from './replication.js';
-import { type Snapshot, copySegmentList } from './snapshot.js';
+import { withSnapshot } from './snapshot.js';
+import { startUp } from './startup.js';
 import type { DestinationLog } from './state/destination-log.js';
 import type { RemovalListener } from './state/ack-state.js';
 import { StateMachine } from './state/state-machine.js';
@@ -78,13 +77,8 @@ export class Store implements MessageStore {
   readonly #quota: DiskQuota;
   readonly #damage: DamageLog;
   readonly #dedupKeys: DedupKeys;
-  readonly #platform: Platform;
-  readonly #directory: string;
-  readonly #ballast: BallastFile;
-  readonly #obsolete: ObsoleteFiles;
+  readonly #parts: StoreParts;
   readonly #journal: Journal;
-  readonly #checkpointer: Checkpointer;
-  readonly #scheduler: CompactionScheduler;
   readonly #lock: Lock;
   #listener: StoreListener | undefined = undefined;
   readonly #earlyWarnings: Error[] = [];
@@ -121,18 +115,15 @@ export class Store implements MessageStore {
     this.isReadOnly = platform.isReadOnly === true;
     this.recovery = stats;
     this.replica = replica;
-    this.#platform = platform;
-    this.#directory = directory;
     this.#state = state;
     this.#journal = journal;
-    this.#ballast = ballast;
     this.#lock = lock;
     const damage = (this.#damage = new DamageLog(state));
-    const reader = new MessageReader(platform.disk, directory, journal, {
+    const reader = (this.#reader = new MessageReader(platform.disk, directory, journal, {
       indexedSegment: (segment) => state.segments.find((indexed) => indexed.segment === segment) as IndexedSegment,
       indexRebuilt: (segment) => this.#indexRebuilt(segment),
       failed: (error, log) => damage.note(error, log),
-    });
+    }));
     const keys = (this.keys = new MessageKeys(state, reader));
     this.#writer = new JournalWriter(journal, state, keys);
     const onRemoved: RemovalListener = (ackState, from, to, reason) => {
@@ -141,7 +132,7 @@ export class Store implements MessageStore {
       this.#listener?.removed(ackState, from, to, reason);
     };
     this.#machine = new StateMachine(state, onRemoved, (log, offset, hash) => keys.onAdded(log, offset, hash));
-    const quota = new DiskQuota(directory, state, journal, ballast, () => this.noteFull());
+    const quota = (this.#quota = new DiskQuota(directory, state, journal, ballast, () => this.noteFull()));
     const obsolete = new ObsoleteFiles(platform.disk, directory, journal, quota);
     const files = { platform, directory, state, journal, ballast, reader, obsolete };
     const checkpointer = new Checkpointer({ ...files, quota }, checkpoint, checkpointBytes);
@@ -154,50 +145,36 @@ export class Store implements MessageStore {
         check,
         onDamage: (error) => damage.note(error),
       }).finally(() => replica?.noteCompaction(state.compactions));
-    this.#scheduler = new CompactionScheduler({ clock: this.clock, directory, journal, ballast, quota, runPass, warn });
-    [this.#reader, this.#quota, this.#obsolete, this.#checkpointer] = [reader, quota, obsolete, checkpointer];
+    const scheduler = new CompactionScheduler({ clock: this.clock, directory, journal, ballast, quota, runPass, warn });
+    this.#parts = { ...files, checkpointer, scheduler };
     this.#dedupKeys = new DedupKeys(state.dedup, reader);
     checkpointer.noteConfirmed(stats.replayedBytes);
     quota.noteFiles({ checkpoint: checkpointBytes });
     quota.recount();
     replica?.attach({
       storeId: state.storeId,
-      withSnapshot: (onFreeze, use) => this.#withSnapshot(onFreeze, use),
+      withSnapshot: (onFreeze, use) => withSnapshot(this.#parts, onFreeze, use),
       warn,
       fail: (error) => journal.fail(error),
     });
   }
 
-  /** The last step of opening. On a full disk it skips what can wait. */
+  /** The last step of opening. */
   async start(needsCheckpoint: boolean): Promise<void> {
-    const { disk } = this.#platform;
-    this.#quota.noteFiles({ torn: await measureTornFiles(disk, this.#directory) });
-    if (this.isReadOnly) {
-      await this.#scheduler.stop();
-      return this.#recordCrash();
-    }
-    // This is the whole upgrade. Old segments are read as they are, and an earlier release refuses the new segment.
-    if (this.#state.open.segment.version < FORMAT_VERSION) await this.#journal.roll();
-    const cleanUp = async (): Promise<void> => {
-      if (needsCheckpoint) {
-        await this.#checkpointer.writeIndexes();
-        await this.#checkpointer.checkpoint(false);
-      }
-      await removeLeftoverFiles(disk, this.#directory, this.#state);
-    };
-    await this.#scheduler.runExclusively(cleanUp).catch(ignoreNoRoom);
-    await this.#recordCrash();
-    await this.#scheduler.runExclusively(() => this.#ballast.restore()).catch(ignoreNoRoom);
+    const { platform, directory } = this.#parts;
+    this.#quota.noteFiles({ torn: await measureTornFiles(platform.disk, directory) });
+    await startUp(this, this.#parts, needsCheckpoint);
+    if (this.isReadOnly) return;
     await this.#dedupKeys.load(new TimeSlice(this.clock));
     await this.keys.load(new TimeSlice(this.clock));
     await this.replica?.start();
     this.#isStarted = true;
-    this.#scheduler.noteConfirmed(0);
+    this.#parts.scheduler.noteConfirmed(0);
   }
 
   /** A write has met a full disk or `maxBytes`. */
   noteFull(): void {
-    if (this.#isStarted) this.#scheduler.noteRefusal();
+    if (this.#isStarted) this.#parts.scheduler.noteRefusal();
   }
 
   listen(listener: StoreListener): void {
@@ -288,7 +265,7 @@ export class Store implements MessageStore {
   }
 
   roomBytes(): number {
-    return this.#quota.roomBytes(this.#platform.disk);
+    return this.#quota.roomBytes(this.#parts.platform.disk);
   }
 
   unackedBytes(ackState: ReadonlyAckState, from: number): number {
@@ -314,7 +291,7 @@ export class Store implements MessageStore {
   async trim(): Promise<void> {
     await this.#journal.trim();
     if (this.#journal.recycler.isWanted) return;
-    await this.#scheduler.runExclusively(() => this.#journal.stopRecycling());
+    await this.#parts.scheduler.runExclusively(() => this.#journal.stopRecycling());
     this.#quota.recount();
   }
 
@@ -322,23 +299,17 @@ export class Store implements MessageStore {
     await this.drain();
     // A snapshot that is being uploaded would keep compaction from deleting anything.
     await this.replica?.catchUp();
-    await this.#scheduler.compact();
+    await this.#parts.scheduler.compact();
     await this.replica?.catchUp();
   }
 
   backUp(target: string): Promise<void> {
-    const source: BackupSource = {
-      directory: this.#directory,
-      state: this.#state,
-      freeze: (task) => this.#scheduler.runExclusively(() => this.#journal.withWritesPaused(task)),
-      holdFiles: (task) => this.#obsolete.hold(task).finally(() => this.#scheduler.request('busy')),
-    };
-    return this.#backups.add(this.drain().then(() => backUp(this.#platform, source, target)));
+    return this.#backups.add(this.drain().then(() => backUp(this.#parts, target)));
   }
 
   async diskStats(): Promise<DiskStats> {
     const live = await measureLiveData(this.#state, this.#reader, new TimeSlice(this.clock));
-    return this.#quota.stats(this.#platform.disk, live);
+    return this.#quota.stats(this.#parts.platform.disk, live);
   }
 
   syncStats(): SyncStats {
@@ -360,15 +331,15 @@ export class Store implements MessageStore {
     if (this.failure !== undefined) return this.#release();
     try {
       await this.#backups.idle();
-      await this.#scheduler.stop();
+      await this.#parts.scheduler.stop();
       await this.drain();
       if (this.isReadOnly) return;
       await this.replica?.finishUpkeep();
       await this.#journal.trim();
-      const last = this.#scheduler.runExclusively(async () => {
+      const last = this.#parts.scheduler.runExclusively(async () => {
         await this.#journal.recycler.discard().catch(ignore);
-        await this.#checkpointer.writeIndexes().catch(ignoreNoRoom);
-        await this.#checkpointer.checkpointForClose();
+        await this.#parts.checkpointer.writeIndexes().catch(ignoreNoRoom);
+        await this.#parts.checkpointer.checkpointForClose();
       });
       await last.catch((error: Error) => (hasCode(error, 'STORE_FULL') ? undefined : this.warn(error)));
       await this.replica?.close(isHandedOver);
@@ -381,37 +352,9 @@ export class Store implements MessageStore {
     }
   }
 
-  async #withSnapshot(onFreeze: () => void, use: (snapshot: Snapshot) => Promise<void>): Promise<void> {
-    const state = this.#state;
-    const freeze = async (): Promise<Snapshot> => {
-      onFreeze();
-      const segments = copySegmentList(state);
-      // It is never clean, so whoever restores it skips offsets as after a crash.
-      return { segments, checkpoint: await encodeCheckpoint(state, { sequence: 0, clean: false }, this.clock) };
-    };
-    const used = new Deferred();
-    try {
-      const snapshot = await this.#scheduler.runExclusively(() => {
-        // A hold that began before this turn would cut short the compaction pass ahead of it.
-        void this.#obsolete.hold(() => used.promise).then(() => this.#scheduler.request('busy'));
-        return this.#journal.withWritesPaused(freeze);
-      });
-      await use(snapshot);
-    } finally {
-      used.resolve();
-    }
-  }
-
-  async #recordCrash(): Promise<void> {
-    if (this.recovery.clean) return;
-    const batch = new WriteBatch().command({ op: 'recovered', time: this.steadyClock.now() });
-    if (!this.isReadOnly) batch.command({ op: 'memo', key: CRASH_KEY, value: `${this.clock.now()}` });
-    await this.commit(batch, Durability.synced);
-  }
-
   #release(): Promise<void> {
     return (this.#released ??= (async () => {
-      await Promise.all([this.#scheduler.stop(), this.#journal.stopped]);
+      await Promise.all([this.#parts.scheduler.stop(), this.#journal.stopped]);
       this.#lock.release();
     })());
   }
@@ -420,15 +363,15 @@ export class Store implements MessageStore {
     const state = this.#state;
     const { settings, nextLog } = state;
     const logs = state.logs.size;
-    this.#writer.confirm(batch, frames, this.#machine, this.#platform.isParanoid === true);
+    this.#writer.confirm(batch, frames, this.#machine, this.#parts.platform.isParanoid === true);
     const grown = this.#machine.finish();
     this.#writer.noteGrown(grown);
     if (state.logs.size < logs + state.nextLog - nextLog) this.keys.forgetDeleted();
     if (frames.length === 0) return;
     if (state.settings !== settings) this.#quota.recount();
     const bytes = positionAfter(frames[frames.length - 1]) - frames[0].position;
-    this.#checkpointer.noteConfirmed(bytes);
-    this.#scheduler.noteConfirmed(bytes);
+    this.#parts.checkpointer.noteConfirmed(bytes);
+    this.#parts.scheduler.noteConfirmed(bytes);
     this.#listener?.confirmed(grown);
   }
 
@@ -436,12 +379,12 @@ export class Store implements MessageStore {
     this.#state.open.seal();
     this.#state.segments.push(new IndexedSegment(segment));
     this.#quota.recount();
-    this.#scheduler.noteRolled(this.#checkpointer.isBehind);
+    this.#parts.scheduler.noteRolled(this.#parts.checkpointer.isBehind);
   }
 
   #indexRebuilt(indexed: IndexedSegment): void {
     indexed.indexBytes = 0;
-    this.warn(indexWarning(this.#directory, indexed.segment));
-    this.#scheduler.request('busy');
+    this.warn(indexWarning(this.#parts.directory, indexed.segment));
+    this.#parts.scheduler.request('busy');
   }
 }

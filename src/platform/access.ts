@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { succeeds } from './files.js';
 
 // Who may use a store is set by the modes and owners of its directory and files. Whoever writes there, or makes a copy,
 // keeps them: otherwise one command under sudo would lock a service out of its store, or show its messages to everyone.
@@ -63,18 +64,9 @@ function apply(fd: number, { mode, uid, gid }: Access): boolean {
   return succeeds(() => fs.fchmodSync(fd, hasGroup ? mode : mode & (~0o070 | (mode << 3))));
 }
 
-function succeeds(change: () => void): boolean {
+export function withDescriptor<T>(fd: number, use: (fd: number) => T): T {
   try {
-    change();
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function withDescriptor(fd: number, use: (fd: number) => unknown): void {
-  try {
-    use(fd);
+    return use(fd);
   } finally {
     fs.closeSync(fd);
   }

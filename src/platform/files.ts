@@ -46,6 +46,16 @@ export function unlessMissing<T>(use: () => T): T | undefined {
   }
 }
 
+/** For a call whose failure does no harm. */
+export function succeeds(call: () => void): boolean {
+  try {
+    call();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Gives a system error its code. `doing` completes "Could not ...". */
 export function toSpoolError(error: unknown, doing: string): SpoolError {
   if (error instanceof SpoolError) return error;
@@ -120,6 +130,15 @@ export function fileSize(disk: Disk, path: string): number {
 export function useAndClose<T>(file: DiskFile, use: (file: DiskFile) => T): T {
   try {
     return use(file);
+  } finally {
+    file.close();
+  }
+}
+
+/** As `useAndClose`, for asynchronous work. */
+export async function closeAfter<T>(file: DiskFile, use: (file: DiskFile) => Promise<T>): Promise<T> {
+  try {
+    return await use(file);
   } finally {
     file.close();
   }

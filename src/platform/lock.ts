@@ -50,7 +50,7 @@ export async function isFileLocked(path: string): Promise<boolean> {
     if (fd !== undefined) fs.closeSync(fd);
     return fd === undefined;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return false;
+    if (systemCode(error) === 'ENOENT') return false;
     throw error;
   }
 }

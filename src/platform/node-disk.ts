@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import { copyAccess, createFile } from './access.js';
 import { DirectWriter } from './direct-writer.js';
 import type { Disk, DiskFile } from './disk.js';
+import { succeeds } from './files.js';
 import { isFileLocked, tryLock, tryLockFile } from './lock.js';
 
 /** No process has this descriptor, so a call after close fails with EBADF and cannot reach a file opened since. */
@@ -22,11 +23,7 @@ export const nodeDisk: Disk = {
   copyAccess,
   async syncDirectory(directory) {
     const fd = await promisify(fs.open)(directory, fs.constants.O_RDONLY | fs.constants.O_DIRECTORY);
-    try {
-      await promisify(fs.fsync)(fd);
-    } finally {
-      closeQuietly(fd);
-    }
+    await promisify(fs.fsync)(fd).finally(() => closeQuietly(fd));
   },
   checkWritable: (directory) => promisify(fs.access)(directory, fs.constants.W_OK | fs.constants.X_OK),
   async identify(directory) {
@@ -110,11 +107,8 @@ export class NodeFile implements DiskFile {
 }
 
 function closeQuietly(fd: number): void {
-  try {
-    fs.closeSync(fd);
-  } catch {
-    // The descriptor is gone either way, and the error can only concern bytes that were never synced.
-  }
+  // The descriptor is gone either way, and an error can only concern bytes that were never synced.
+  succeeds(() => fs.closeSync(fd));
 }
 
 function ignoreMissing(error: NodeJS.ErrnoException): void {

@@ -30,7 +30,20 @@ export class TimeSlice {
     this.#deadline = this.#clock.monotonic() + SLICE_MS;
   }
 
+  /** Runs a generator to its end, and may rest wherever it yields. */
+  async run<T>(steps: Iterator<unknown, T>): Promise<T> {
+    for (let step = steps.next(); ; step = steps.next()) {
+      if (step.done) return step.value;
+      if (this.isOver()) await this.next();
+    }
+  }
+
   protected rest(): Promise<void> {
     return yieldTurn(this.#clock);
   }
+}
+
+/** As `TimeSlice.run`, without resting. */
+export function runNow<T>(steps: Iterator<unknown, T>): T {
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }

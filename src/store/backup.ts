@@ -2,7 +2,15 @@ import { join } from 'node:path';
 import { SEGMENT_HEADER_BYTES, STORE_ID_BYTES, type Segment, encodeSegmentHeader } from '../journal/format/segment.js';
 import { openSegment, scanFrames } from '../journal/read/scan.js';
 import type { Disk } from '../platform/disk.js';
-import { copyRange, syncDirectory, toSpoolError, unlessMissing, writeAll, writeFile } from '../platform/files.js';
+import {
+  closeAfter,
+  copyRange,
+  syncDirectory,
+  toSpoolError,
+  unlessMissing,
+  writeAll,
+  writeFile,
+} from '../platform/files.js';
 import type { Platform } from '../platform/platform.js';
 import { TimeSlice } from '../platform/time-slice.js';
 import { writeCheckpoint } from './checkpoint/checkpoint-files.js';
@@ -36,18 +44,13 @@ export async function backUp(parts: StoreParts, target: string): Promise<void> {
 
 /** Checks every frame first, because a backup that does not open is worse than none. */
 async function copySegment(platform: Platform, from: string, to: string, segment: Segment, id: string): Promise<void> {
-  const source = openSegment(platform.disk, from);
-  try {
-    const slice = new TimeSlice(platform.clock);
-    const frames = scanFrames(source, from, segment);
-    while (!frames.next().done) if (slice.isOver()) await slice.next();
+  await closeAfter(openSegment(platform.disk, from), async (source) => {
+    await new TimeSlice(platform.clock).run(scanFrames(source, from, segment));
     await writeFile(platform.disk, to, async (file) => {
       await writeAll(file, encodeSegmentHeader(segment, id), 0);
       await copyRange(source, SEGMENT_HEADER_BYTES, segment.size, file, SEGMENT_HEADER_BYTES);
     });
-  } finally {
-    source.close();
-  }
+  });
 }
 
 /** An index that is damaged or missing here is rebuilt when the copy is opened. */

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { DiskFile } from '../../platform/disk.js';
 import {
+  closeAfter,
   fileSize,
   isNoRoom,
   syncDirectory,
@@ -135,10 +136,6 @@ export class BallastFile {
       this.bytes = 0;
       return disk.create(this.#path);
     });
-    try {
-      await use(file);
-    } finally {
-      file.close();
-    }
+    await closeAfter(file, use);
   }
 }

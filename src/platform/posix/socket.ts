@@ -5,7 +5,7 @@ import { type Server, connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { ignore } from '../../model/errors.js';
 import { LOCK_NAME } from '../access.js';
-import { systemCode } from '../files.js';
+import { succeeds, systemCode } from '../files.js';
 import { type LocalIpc, SOCKET_NAME, SOCKET_TEMP_NAME } from '../local-ipc.js';
 import { withSocketPath } from './socket-path.js';
 
@@ -22,11 +22,8 @@ export const unixSockets: LocalIpc = {
     });
     return () => {
       server.close();
-      try {
-        rmSync(join(directory, SOCKET_NAME));
-      } catch {
-        // A socket that is left behind refuses connections, and the next holder replaces it.
-      }
+      // A socket that is left behind refuses connections, and the next holder replaces it.
+      succeeds(() => rmSync(join(directory, SOCKET_NAME)));
     };
   },
 

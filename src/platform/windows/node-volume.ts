@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import type { DiskFile } from '../disk.js';
+import { succeeds } from '../files.js';
 import { NodeFile, nodeDisk } from '../node-disk.js';
 import type { Volume } from './volume.js';
 
@@ -17,13 +18,8 @@ export const nodeVolume: Volume = {
   create: (path) => openToWrite(path, O_CREAT | O_TRUNC),
   openExclusive: (path) => openToWrite(path, O_CREAT | UV_FS_O_EXLOCK),
   openTemporary: (path) => openToWrite(path, O_CREAT | UV_FS_O_TEMPORARY),
-  tryRemoveNow(path) {
-    try {
-      fs.unlinkSync(path);
-    } catch {
-      // Another process has opened it since.
-    }
-  },
+  // It fails if another process has opened the file since.
+  tryRemoveNow: (path) => void succeeds(() => fs.unlinkSync(path)),
 
   // To create the root of a drive fails with EPERM, and not with EEXIST.
   makeDirectory: async (directory) => (isRoot(directory) ? undefined : nodeDisk.makeDirectory(directory)),

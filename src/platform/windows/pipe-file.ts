@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { unlessMissing } from '../files.js';
+import { withDescriptor } from '../access.js';
+import { succeeds, unlessMissing } from '../files.js';
 import { PIPE_FILE_NAME } from '../local-ipc.js';
 import { nodeClock } from '../node-clock.js';
 import { retryRefused } from './retry.js';
@@ -36,11 +37,8 @@ export class PipeFile {
   }
 
   withdraw(): void {
-    try {
-      fs.unlinkSync(this.#path);
-    } catch {
-      // It names a pipe that is gone, and the next holder overwrites it.
-    }
+    // A file that is left behind names a pipe that is gone, and the next holder overwrites it.
+    succeeds(() => fs.unlinkSync(this.#path));
   }
 
   readPipeId(): Promise<Buffer | undefined> {
@@ -66,12 +64,7 @@ export class PipeFile {
   #use<T>(use: (fd: number) => T): Promise<T | undefined> {
     return retryRefused(nodeClock, () => {
       const fd = unlessMissing(() => fs.openSync(this.#path, 'r+'));
-      if (fd === undefined) return undefined;
-      try {
-        return use(fd);
-      } finally {
-        fs.closeSync(fd);
-      }
+      return fd === undefined ? undefined : withDescriptor(fd, use);
     });
   }
 }

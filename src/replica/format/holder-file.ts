@@ -3,6 +3,7 @@ import { SpoolError } from '../../model/errors.js';
 import type { ReplicaOptions } from '../../model/options.js';
 import type { Disk } from '../../platform/disk.js';
 import {
+  closeAfter,
   readBytes,
   syncDirectory,
   syncFile,
@@ -82,15 +83,12 @@ export class HolderFile {
   }
 
   async #overwrite(bytes: Buffer): Promise<void> {
-    const file = await this.#disk.open(this.#path);
-    try {
+    await closeAfter(await this.#disk.open(this.#path), async (file) => {
       for (const copy of [1 - this.#intactCopy, this.#intactCopy]) {
         await writeAll(file, bytes, copy * COPY_BYTES);
         await syncFile(file, this.#path);
       }
-    } finally {
-      file.close();
-    }
+    });
     // The process that created the file may have died before it synced the name.
     await syncDirectory(this.#disk, this.#directory);
   }

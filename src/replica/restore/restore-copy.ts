@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { STORE_ID_BYTES, encodeSegmentHeader } from '../../journal/format/segment.js';
 import { SpoolError, hasCode, ignore } from '../../model/errors.js';
 import type { Progress, ReplicaOptions } from '../../model/options.js';
-import { syncFile, toSpoolError, writeAll } from '../../platform/files.js';
+import { closeAfter, syncFile, toSpoolError, writeAll } from '../../platform/files.js';
 import type { Platform } from '../../platform/platform.js';
 import { writeCheckpoint } from '../../store/checkpoint/checkpoint-files.js';
 import { decodeCheckpoint } from '../../store/checkpoint/checkpoint.js';
@@ -88,13 +88,10 @@ async function giveNewId(
   const storeId = platform.randomBytes(STORE_ID_BYTES).toString('hex');
   for (const { segment } of state.segments) {
     const path = join(target, segment.name);
-    const file = await disk.open(path);
-    try {
+    await closeAfter(await disk.open(path), async (file) => {
       await writeAll(file, encodeSegmentHeader(segment, storeId), 0);
       await syncFile(file, path);
-    } finally {
-      file.close();
-    }
+    });
   }
   await writeCheckpoint(disk, target, await encodeCheckpointOfCopy(state, storeId, clock));
 }

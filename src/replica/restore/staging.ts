@@ -4,6 +4,7 @@ import { ignore } from '../../model/errors.js';
 import { type Clock, yieldTurn } from '../../platform/clock.js';
 import type { Disk, DiskFile } from '../../platform/disk.js';
 import {
+  closeAfter,
   fileSize,
   readBytes,
   syncDirectory,
@@ -63,21 +64,17 @@ export class Staging {
   async keep({ name, chunks }: BaseFile): Promise<boolean> {
     const path = join(this.#directory, name);
     if (unlessMissing(() => fileSize(this.#disk, path)) !== sizeOf(chunks)) return false;
-    const file = await this.#disk.open(path);
-    try {
+    return closeAfter(await this.#disk.open(path), async (file) => {
       let position = 0;
       for (const { bytes, crc } of chunks) {
-        const content = readBytes(file, position, bytes);
-        if (crc32(content) !== crc) return false;
+        if (crc32(readBytes(file, position, bytes)) !== crc) return false;
         position += bytes;
         await yieldTurn(this.#clock);
       }
       await syncFile(file, path);
-    } finally {
-      file.close();
-    }
-    this.#kept.add(name);
-    return true;
+      this.#kept.add(name);
+      return true;
+    });
   }
 
   /** Begins the file `name`, or begins it again. `append` writes to it. */

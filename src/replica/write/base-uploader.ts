@@ -4,7 +4,8 @@ import { positionAfter } from '../../journal/format/frame.js';
 import { SEGMENT_HEADER_BYTES, type Segment, encodeSegmentHeader } from '../../journal/format/segment.js';
 import { FrameReader } from '../../journal/read/frame-reader.js';
 import { badFrame, openSegment } from '../../journal/read/scan.js';
-import { readBytes, unlessMissing, withFile } from '../../platform/files.js';
+import { ignore } from '../../model/errors.js';
+import { closeAfter, readBytes, unlessMissing, withFile } from '../../platform/files.js';
 import type { Platform } from '../../platform/platform.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import { indexName } from '../../store/index/index-file.js';
@@ -82,8 +83,7 @@ export class BaseUploader {
     if (sizeOf(uploaded) === segment.size) return uploaded;
     const chunks = uploaded.filter(({ bytes }, i) => i < uploaded.length - 1 || bytes >= SMALL_CHUNK_BYTES);
     const path = join(this.#directory, segment.name);
-    const file = openSegment(this.#platform.disk, path);
-    try {
+    return closeAfter(openSegment(this.#platform.disk, path), async (file) => {
       const reader = new FrameReader(segment);
       const slice = new TimeSlice(this.#platform.clock);
       for (let start = sizeOf(chunks), position; start < segment.size; start = position) {
@@ -99,9 +99,7 @@ export class BaseUploader {
         chunks.push(await this.#put(Buffer.concat(parts)));
       }
       return chunks;
-    } finally {
-      file.close();
-    }
+    });
   }
 
   /** Resolves once the upload has begun. One that fails stays in the set, and so fails the base. */
@@ -112,10 +110,7 @@ export class BaseUploader {
     // Nobody else writes this key, so if it exists, an earlier attempt has succeeded.
     const upload = this.#client.create(key, bytes);
     uploads.add(upload);
-    upload.then(
-      () => uploads.delete(upload),
-      () => undefined,
-    );
+    upload.then(() => uploads.delete(upload), ignore);
     return { key, bytes: bytes.length, crc: crc32(bytes) };
   }
 }

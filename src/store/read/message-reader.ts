@@ -10,6 +10,7 @@ import type { Envelope } from '../../model/envelope.js';
 import { SpoolError, describeThrown } from '../../model/errors.js';
 import type { Disk, DiskFile } from '../../platform/disk.js';
 import { toSpoolError, unlessMissing, withFile } from '../../platform/files.js';
+import { runNow } from '../../platform/time-slice.js';
 import { MessageRecord } from '../format/message-record.js';
 import { checkedRecordEnd } from '../format/records.js';
 import type { IndexBlock, IndexRows } from '../index/index-block.js';
@@ -164,32 +165,25 @@ export class MessageReader {
 
   #rebuild(wanted: IndexBlock): IndexRows {
     try {
-      return this.#replaceIndex(wanted);
+      const indexed = this.#hooks.indexedSegment(wanted.segment);
+      const rebuilt = this.#reindex(indexed);
+      this.forget(indexed);
+      indexed.blocks.forEach((block, i) => {
+        block.rows = rebuilt[i].rows;
+        block.takeIdsOf(rebuilt[i]);
+      });
+      this.#hooks.indexRebuilt(indexed);
+      return wanted.rows as IndexRows;
     } catch (error) {
       throw this.#noted(error, wanted.log);
     }
-  }
-
-  #replaceIndex(wanted: IndexBlock): IndexRows {
-    const indexed = this.#hooks.indexedSegment(wanted.segment);
-    const rebuilt = this.#reindex(indexed);
-    this.forget(indexed);
-    indexed.blocks.forEach((block, i) => {
-      block.rows = rebuilt[i].rows;
-      block.takeIdsOf(rebuilt[i]);
-    });
-    this.#hooks.indexRebuilt(indexed);
-    return wanted.rows as IndexRows;
   }
 
   /** The blocks that the segment's records give. */
   #reindex({ segment, blocks }: IndexedSegment): IndexBlock[] {
     const rebuilt = new IndexedSegment(segment);
     try {
-      Array.from(
-        visitFrames(this.#disk, this.#directory, segment, (frame) => rebuilt.addFrame(frame)),
-        () => 0,
-      );
+      runNow(visitFrames(this.#disk, this.#directory, segment, (frame) => rebuilt.addFrame(frame)));
     } catch (error) {
       throw toSpoolError(error, `read ${this.#pathOf(segment)}`);
     }

@@ -12,6 +12,7 @@ import { FrameReader } from '../../journal/read/frame-reader.js';
 import { SEGMENT_HEADER_BYTES } from '../../journal/format/segment.js';
 import { findLogEnd } from '../../journal/read/tail-scan.js';
 import type { DiskFile } from '../../platform/disk.js';
+import { runNow } from '../../platform/time-slice.js';
 import type { Source } from './inventory.js';
 
 /** Whether the rest of a record's transaction is intact, damaged, or was never finished. */
@@ -142,10 +143,7 @@ export class SegmentWalk {
     const { segment } = this.#source;
     // `#next` skips frames that have valid checksums but malformed records. They still count as data.
     if (this.#lookahead.find(this.#file, position, this.#limit) !== undefined) return this.#limit;
-    const search = findLogEnd(this.#file, segment.name, segment, position);
-    let step = search.next();
-    while (!step.done) step = search.next();
-    return position + step.value.tornBytes;
+    return position + runNow(findLogEnd(this.#file, segment.name, segment, position)).tornBytes;
   }
 
   #hole(start: number, end: number, problem: string): HoleStep {

@@ -186,9 +186,7 @@ export class Journal {
       `The store in ${this.#options.directory} has stopped: ${describeThrown(cause)}. ` +
       'Writes in progress may or may not be stored. Reopen the store to recover.';
     const isExplained = cause instanceof SyncFailure || hasCode(cause, 'FENCED');
-    this.failure = isExplained ? cause : new SpoolError('IO_FAILED', message, { cause });
-    this.#options.mirror?.stop(this.failure);
-    if (!this.#busy) this.#stop(this.failure);
+    this.#end(isExplained ? cause : new SpoolError('IO_FAILED', message, { cause }));
   }
 
   /** Throws if the store has stopped. Call it before writing files by name: the path may now lead to another store. */
@@ -201,10 +199,13 @@ export class Journal {
 
   /** Requires: nothing is pending. */
   close(): void {
-    if (this.failure !== undefined) return;
-    this.failure = new SpoolError('CLOSED', 'The store is closed.');
-    this.#options.mirror?.stop(this.failure);
-    if (!this.#busy) this.#stop(this.failure);
+    if (this.failure === undefined) this.#end(new SpoolError('CLOSED', 'The store is closed.'));
+  }
+
+  #end(failure: SpoolError): void {
+    this.failure = failure;
+    this.#options.mirror?.stop(failure);
+    if (!this.#busy) this.#stop(failure);
   }
 
   #stop(failure: SpoolError): void {
@@ -418,12 +419,7 @@ export class Journal {
   }
 
   #writerFor(segment: Segment, file: DiskFile, fileBytes: number): SegmentWriter {
-    return new SegmentWriter(
-      segment,
-      file,
-      fileBytes,
-      join(this.#options.directory, segment.name),
-      this.#syncScheduler,
-    );
+    const path = join(this.#options.directory, segment.name);
+    return new SegmentWriter(segment, file, fileBytes, path, this.#syncScheduler);
   }
 }

@@ -74,8 +74,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
 }
 
 /** Locking creates a file, so refuse a directory that holds no store before locking it. */
-async function checkMayLock(options: StoreOptions): Promise<void> {
-  const { platform, directory, create } = options;
+async function checkMayLock({ platform, directory, create }: StoreOptions): Promise<void> {
   const names = await platform.disk.list(directory);
   if (names.some((name) => name === LOCK_NAME || name === REPLICA_NAME || kindOfFile(name) === 'checkpoint')) return;
   if (await holdsNothing(platform.disk, directory)) {

@@ -20,10 +20,8 @@ export function findSaltCopy(file: DiskFile, number: number, generation: number)
       const salt = Buffer.from(bytes.subarray(at + SALT_PREFIX_BYTES, at + SALT_PREFIX_BYTES + SALT_BYTES));
       if (salt.length < SALT_BYTES) break;
       const reader = new FrameReader(new Segment(number, generation, salt));
-      const [start, limit] = [
-        Math.max(from + at - MAX_FRAME_BYTES, 0),
-        Math.min(from + at + 3 * MAX_FRAME_BYTES, size),
-      ];
+      const start = Math.max(from + at - MAX_FRAME_BYTES, 0);
+      const limit = Math.min(from + at + 3 * MAX_FRAME_BYTES, size);
       if (reader.find(file, start, limit) !== undefined) return salt;
     }
   }

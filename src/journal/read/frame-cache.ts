@@ -52,24 +52,16 @@ export class FrameCache {
   #load(segment: Segment, position: number): Frame | undefined {
     const slot = this.#victim;
     const buffer = this.#windows[slot]?.buffer ?? Buffer.allocUnsafeSlow(WINDOW_BYTES);
-    const reader = new FrameReader(segment, buffer);
     const frames = new Map<number, Frame>();
     // The read overwrites the buffer and may fail, so invalidate the slot's old window first.
-    this.#windows[slot] = { buffer, reader, frames, start: 0, end: 0 };
+    this.#windows[slot] = { buffer, reader: new FrameReader(segment, buffer), frames, start: 0, end: 0 };
+    const reader = new FrameReader(segment, buffer);
     const frame = this.#lend(segment, (file) => reader.read(file, position, segment.size));
     // A frame larger than a window has a buffer of its own, which is not worth keeping.
-    if (frame?.buffer !== buffer) {
-      this.#windows[slot] = { buffer, reader: new FrameReader(segment, buffer), frames, start: 0, end: 0 };
-      return frame;
-    }
+    if (frame?.buffer !== buffer) return frame;
     frames.set(position, frame);
-    this.#windows[slot] = {
-      buffer,
-      reader,
-      frames,
-      start: position,
-      end: Math.min(position + WINDOW_BYTES, segment.size),
-    };
+    const end = Math.min(position + WINDOW_BYTES, segment.size);
+    this.#windows[slot] = { buffer, reader, frames, start: position, end };
     this.#victim = (slot + 1) % WINDOWS;
     return frame;
   }

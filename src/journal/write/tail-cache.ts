@@ -12,8 +12,6 @@ interface Written {
 
 /** The buffers of the last few batches. They serve a consumer that keeps up, and the oldest takes the next batch. */
 export class TailCache {
-  /** Changes whenever a buffer is given to a new batch. */
-  reuses: number = 0;
   /** The oldest first. */
   readonly #kept: Written[] = [];
   #hint: number = 0;
@@ -26,9 +24,7 @@ export class TailCache {
   }
 
   takeBuffer(): Buffer | undefined {
-    if (this.#kept.length < KEPT_BATCHES) return undefined;
-    this.reuses++;
-    return this.#kept.shift()?.frames[0].buffer;
+    return this.#kept.length < KEPT_BATCHES ? undefined : this.#kept.shift()?.frames[0].buffer;
   }
 
   /** The frame is good until the next transaction begins. */

@@ -1,7 +1,7 @@
 import * as is from '../../store/format/schema.js';
 import { kindOfFile } from '../../store/format/file-names.js';
 import { BAD_CHECKSUM, DamagedObject } from './damage.js';
-import { seal, sealedBytes, unseal } from './sealed-json.js';
+import { unseal } from './sealed-json.js';
 
 export const BASE_PREFIX = 'base/';
 
@@ -37,10 +37,6 @@ const MANIFEST = is.fields({ files: (files) => FILES(files) && (files as unknown
 /** A holder never uses a serial number twice, so a late request cannot touch a newer object. */
 export function baseKey(holder: string, serial: number): string {
   return `${BASE_PREFIX}${holder}-${serial}`;
-}
-
-export function encodeManifest(manifest: Manifest): Buffer {
-  return seal(manifest, Buffer.allocUnsafe(sealedBytes(manifest)));
 }
 
 export function decodeManifest(bytes: Buffer, url: string, key: string): Manifest {

@@ -6,18 +6,15 @@ import type { Shape } from '../../store/format/schema.js';
 
 const PREFIX_BYTES = 8;
 
-/** Fills `target`. Requires: the value fits. */
-export function seal(value: unknown, target: Buffer): Buffer {
+/** Fills `target`, or else a new buffer of the least size. Requires: the value fits. */
+export function seal(value: unknown, target?: Buffer): Buffer {
   const json = Buffer.from(JSON.stringify(value));
+  target ??= Buffer.allocUnsafe(PREFIX_BYTES + json.length);
   if (PREFIX_BYTES + json.length > target.length) throw new RangeError('a header does not fit its place');
   target.fill(' ').set(json, PREFIX_BYTES);
   target.writeUInt32LE(FORMAT_VERSION, 4);
   target.writeUInt32LE(crc32(target.subarray(4)), 0);
   return target;
-}
-
-export function sealedBytes(value: unknown): number {
-  return PREFIX_BYTES + Buffer.byteLength(JSON.stringify(value));
 }
 
 /** Undefined if the bytes are damaged. Throws UNKNOWN_FORMAT, naming `path`, if a later release wrote them. */

@@ -61,11 +61,8 @@ export class LocalJournal {
 
   *extentsAfter(position: JournalPosition): Generator<Extent, void> {
     for (const { segment, path, start, end } of this.#spansAfter(position)) {
-      yield {
-        segment,
-        position: start,
-        bytes: withSegment(this.#disk, path, (file) => readBytes(file, start, end - start)),
-      };
+      const bytes = withSegment(this.#disk, path, (file) => readBytes(file, start, end - start));
+      yield { segment, position: start, bytes };
     }
   }
 

@@ -11,7 +11,8 @@ import { TimeSlice } from '../../platform/time-slice.js';
 import { indexName } from '../../store/index/index-file.js';
 import type { Snapshot } from '../../store/snapshot.js';
 import type { BucketClient } from '../bucket/bucket-client.js';
-import { type BaseFile, type Chunk, type Manifest, baseKey, encodeManifest, sizeOf } from '../format/manifest.js';
+import { type BaseFile, type Chunk, type Manifest, baseKey, sizeOf } from '../format/manifest.js';
+import { seal } from '../format/sealed-json.js';
 
 /** A chunk of a segment ends with the frame that passes this size. */
 const CHUNK_BYTES = 4 * 2 ** 20;
@@ -62,7 +63,7 @@ export class BaseUploader {
         add(segment.name, await this.#uploadSegment(segment, storeId, reusable(segment.name)));
       }
       const manifest = { files, checkpoint: await this.#put(snapshot.checkpoint) };
-      const manifestChunk = await this.#put(encodeManifest(manifest));
+      const manifestChunk = await this.#put(seal(manifest));
       await Promise.all(this.#uploads);
       return [manifest, manifestChunk];
     } finally {

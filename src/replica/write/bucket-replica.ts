@@ -49,15 +49,14 @@ export class BucketReplica implements Replica {
     this.#onSeeded = onSeeded;
     this.#isShipping = log.head.contents !== undefined;
     this.#bases = new BaseWriter(platform, directory, client, log);
+    const onError = (error: unknown): void => {
+      const problem = `${client.url} keeps growing, because a new base snapshot could not be uploaded.`;
+      this.#store.warn(new Error(`${problem} ${describeThrown(error)}`));
+    };
     this.#scheduler = new BaseScheduler(
       platform.clock,
       (onFreeze) => this.#bases.write(this.#store, onFreeze),
-      (error) =>
-        this.#store.warn(
-          new Error(
-            `${client.url} keeps growing, because a new base snapshot could not be uploaded. ${describeThrown(error)}`,
-          ),
-        ),
+      onError,
     );
   }
 

@@ -8,6 +8,7 @@ import { decodeRecord } from '../format/record-decoder.js';
 import { RecordType } from '../format/records.js';
 import { StoreState } from '../state/store-state.js';
 import type { Examination } from './examine.js';
+import type { Findings } from './findings.js';
 import type { Source } from './inventory.js';
 import { walkJournal } from './journal-walk.js';
 import { type FrameStep, type HoleStep, type Standing, forEachRecord } from './segment-walk.js';
@@ -36,18 +37,11 @@ export function* dumpJournal({ directory, inventory, findings }: Examination): G
   for (const step of walkJournal(directory, inventory, findings)) {
     if (step.kind === 'begin') yield { kind: 'segment', source: step.source };
     else if (step.kind === 'hole') yield step;
-    else if (step.kind === 'frame')
-      yield* entriesOf(step, destinations, (position, problem) =>
-        findings.add(step.source.segment.name, position, problem),
-      );
+    else if (step.kind === 'frame') yield* entriesOf(step, destinations, findings);
   }
 }
 
-function entriesOf(
-  step: FrameStep,
-  destinations: Map<number, Destination>,
-  report: (position: number, problem: string) => void,
-): Entry[] {
+function entriesOf(step: FrameStep, destinations: Map<number, Destination>, findings: Findings): Entry[] {
   const { frame } = step;
   const { buffer } = frame;
   const entries: Entry[] = [
@@ -60,7 +54,7 @@ function entriesOf(
       content = decode(frame, at + RECORD_HEADER_BYTES, end, destinations);
     } catch (error) {
       content = { type: 'unreadable', problem: describeThrown(error) };
-      report(position, content.problem);
+      findings.add(step.source.segment.name, position, content.problem);
     }
     entries.push({ kind: 'record', position, standing, isLast: endsTransaction(buffer, at), content });
   });

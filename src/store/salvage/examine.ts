@@ -91,33 +91,12 @@ export class Examination {
     const state = Object.assign(checkpoint?.state ?? new StoreState(storeId), { storeId });
     const replay = new Replay(state, this.findings, options.partial === true);
     await this.walk((step) => (replay.take(step), observe?.(step)), options);
-    if (checkpoint === undefined) replay.doubtEnd();
-    const needsRecovery = checkpoint?.clean !== true || replay.hasApplied || replay.gaps > 0;
-    const outcome = concludeReplay(
-      replay,
-      needsRecovery,
-      checkpoint === undefined || replay.gaps > 0,
-      this.#platform.clock.now(),
-    );
-    if (checkpoint === undefined) outcome.cautions.unshift(NO_CHECKPOINT);
-    if (replay.gaps > 0) outcome.cautions.unshift(GAPS);
+    const outcome = concludeReplay(replay, checkpoint, this.#platform.clock.now());
     const segments = sources.filter(({ fileBytes }) => fileBytes !== undefined).length;
-    return {
-      state,
-      report: { storeId: this.inventory.storeId, segments, bytes: this.bytes, damage, notes, ...outcome },
-    };
+    const report = { storeId: this.inventory.storeId, segments, bytes: this.bytes, damage, notes, ...outcome };
+    return { state, report };
   }
 }
-
-const GAPS =
-  'Records are gone that no checkpoint covers. Any acknowledgements, subscriptions, schedules, pauses and XA decisions ' +
-  'among them are undone. A lost send is listed only if the offsets of later messages reveal it.';
-
-const NO_CHECKPOINT =
-  'No checkpoint is intact, so a segment that was deleted or cut short may go unnoticed. State whose records were ' +
-  'compacted is lost: policies and limits, pauses, schedules, delivery counts, subscriptions without messages, backlogs ' +
-  'that came from startAt, and the records of bridges and transaction managers. Set the ' +
-  'policies again when you first open the repaired store.';
 
 /** Runs `work` while no process can change the store. The lock needs no right to write. */
 export async function whileClosed<T>(
@@ -129,22 +108,18 @@ export async function whileClosed<T>(
 ): Promise<T> {
   let lock: Lock | undefined;
   try {
-    await disk.list(directory);
+    await disk.list(directory).catch((error: unknown) => Promise.reject(explainPath(error, directory)));
     // A rescued disk may be mounted on a file system without locks. No store can be open there, so no lock is needed.
     lock = await disk
       .tryLock(directory, 'shared')
       .catch((error: unknown) => (hasCode(error, 'UNSUPPORTED') ? NO_LOCK : Promise.reject(error)));
-  } catch (error) {
-    throw toSpoolError(explainPath(error, directory), `read the store in ${directory}`);
-  }
-  if (lock === undefined)
-    throw new SpoolError('LOCKED', `${directory} is open, so its files may be changing. ${advice}`);
-  try {
+    if (lock === undefined)
+      throw new SpoolError('LOCKED', `${directory} is open, so its files may be changing. ${advice}`);
     return await work();
   } catch (error) {
     throw signal?.aborted && error === signal.reason ? error : toSpoolError(error, `read the store in ${directory}`);
   } finally {
-    lock.release();
+    lock?.release();
   }
 }
 

@@ -134,14 +134,8 @@ function listedSource(
   let headerProblem = file && problemOf(file, storeId);
   if (file?.header?.salt.equals(segment.salt) === false)
     headerProblem = 'it is not the segment that the checkpoint lists';
-  return {
-    segment,
-    role: isLast ? 'tail' : 'sealed',
-    fileBytes: file?.bytes,
-    headerProblem,
-    isReadable: true,
-    indexBytes,
-  };
+  const role = isLast ? 'tail' : 'sealed';
+  return { segment, role, fileBytes: file?.bytes, headerProblem, isReadable: true, indexBytes };
 }
 
 function unlistedSource(
@@ -169,9 +163,8 @@ function unlistedSource(
 
 function problemOf({ header, number }: SegmentFile, storeId: string | undefined): string | undefined {
   if (header === undefined) return 'its header is damaged';
-  return header.storeId === storeId && header.number === number
-    ? undefined
-    : 'it belongs to another store, or was renamed';
+  const belongs = header.storeId === storeId && header.number === number;
+  return belongs ? undefined : 'it belongs to another store, or was renamed';
 }
 
 /** The earliest of those that occur most often. */

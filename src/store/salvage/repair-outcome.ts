@@ -3,6 +3,7 @@ import { Policies } from '../../model/policies.js';
 import type { OffsetSet } from '../../util/offset-set.js';
 import { FIRST_USER_LOG, type Prepared, RETENTION_ID } from '../api/catalog.js';
 import { Reason, extendBounds } from '../api/commands.js';
+import type { CheckpointInfo } from '../checkpoint/checkpoint.js';
 import type { AckState } from '../state/ack-state.js';
 import type { StoreState } from '../state/store-state.js';
 import { applyCommand } from '../state/commands.js';
@@ -42,17 +43,25 @@ export interface RepairOutcome {
   readonly cautions: string[];
 }
 
+const GAPS =
+  'Records are gone that no checkpoint covers. Any acknowledgements, subscriptions, schedules, pauses and XA decisions ' +
+  'among them are undone. A lost send is listed only if the offsets of later messages reveal it.';
+
+const NO_CHECKPOINT =
+  'No checkpoint is intact, so a segment that was deleted or cut short may go unnoticed. State whose records were ' +
+  'compacted is lost: policies and limits, pauses, schedules, delivery counts, subscriptions without messages, backlogs ' +
+  'that came from startAt, and the records of bridges and transaction managers. Set the ' +
+  'policies again when you first open the repaired store.';
+
 /** Turns the replay's state into that of a closed store, and removes the messages that were not found. */
-export function concludeReplay(
-  replay: Replay,
-  needsRecovery: boolean,
-  policiesAreLost: boolean,
-  now: number,
-): RepairOutcome {
+export function concludeReplay(replay: Replay, checkpoint: CheckpointInfo | undefined, now: number): RepairOutcome {
   const { state } = replay;
-  const outcome = { lost: [] as Loss[], doubtful: [] as Doubt[], fragments: 0, cautions: [] as string[] };
+  if (checkpoint === undefined) replay.doubtEnd();
+  const hasGaps = replay.gaps > 0;
+  const cautions = [...(hasGaps ? [GAPS] : []), ...(checkpoint === undefined ? [NO_CHECKPOINT] : [])];
+  const outcome = { lost: [] as Loss[], doubtful: [] as Doubt[], fragments: 0, cautions };
   const tracks = new Map([...state.logs.values()].map((log) => [log, replay.track(log)]));
-  if (needsRecovery) applyCommand(state, { op: 'recovered', time: now });
+  if (checkpoint?.clean !== true || replay.hasApplied || hasGaps) applyCommand(state, { op: 'recovered', time: now });
   dropSuperseded(state);
   for (const [log, { found, fragments, unaddressed, doubtfulBelow }] of tracks) {
     if (!state.logs.has(log.id)) continue;
@@ -71,19 +80,19 @@ export function concludeReplay(
       if (doubt.count > 0) outcome.doubtful.push({ ...owner, ...doubt });
     }
   }
-  for (const prepared of state.prepared.values()) checkPrepared(state, prepared, outcome.cautions);
-  adoptStaged(state, now, outcome.cautions);
-  if (policiesAreLost) keepRetained(state, outcome.cautions);
+  for (const prepared of state.prepared.values()) checkPrepared(state, prepared, cautions);
+  adoptStaged(state, now, cautions);
+  if (checkpoint === undefined || hasGaps) keepRetained(state, cautions);
   for (const id of replay.placeholders) {
     const spec = state.subscriptions.get(id)?.spec;
     if (spec === undefined) continue;
-    outcome.cautions.push(
+    cautions.push(
       `The name of a subscription is lost. Its messages wait in a new durable subscription, ${spec.name} on topic:${spec.topic}.`,
     );
   }
-  for (const name of replay.lostSchedules) outcome.cautions.push(`The schedule ${name} is lost. Set it again.`);
-  if (replay.gaps > 0 && state.schedules.size + state.paused.size > 0) {
-    outcome.cautions.push(
+  for (const name of replay.lostSchedules) cautions.push(`The schedule ${name} is lost. Set it again.`);
+  if (hasGaps && state.schedules.size + state.paused.size > 0) {
+    cautions.push(
       'The saved schedules and pauses may be out of date: a deleted schedule or an ended pause may be back, and a schedule may repeat ticks.',
     );
   }

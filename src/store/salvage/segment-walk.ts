@@ -155,17 +155,19 @@ export class SegmentWalk {
     if (!this.#isLast || position < this.#source.segment.size) return false;
     // A crash cannot leave a frame with valid checksums and malformed records.
     if (this.#lookahead.read(this.#file, position, this.#limit) !== undefined) return false;
-    if (this.#syncedThrough === undefined) {
-      this.#syncedThrough = 0;
-      for (
-        let next = position, frame;
-        (frame = this.#lookahead.find(this.#file, next, this.#limit));
-        next = positionAfter(frame)
-      ) {
-        this.#syncedThrough = Math.max(this.#syncedThrough, frameSyncedThrough(frame.buffer, frame.at));
-      }
+    return position >= (this.#syncedThrough ??= this.#syncedByFramesFrom(position));
+  }
+
+  #syncedByFramesFrom(position: number): number {
+    let synced = 0;
+    for (
+      let frame;
+      (frame = this.#lookahead.find(this.#file, position, this.#limit));
+      position = positionAfter(frame)
+    ) {
+      synced = Math.max(synced, frameSyncedThrough(frame.buffer, frame.at));
     }
-    return position >= this.#syncedThrough;
+    return synced;
   }
 }
 

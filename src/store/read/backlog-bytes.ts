@@ -9,6 +9,16 @@ import type { MessageReader } from './message-reader.js';
 /** For each block that is partly retained: how many of its messages were, and their size. */
 const measured = new WeakMap<IndexBlock, { count: number; first: number; bytes: number }>();
 
+/** The size of the messages that wait in `ackState`, from the offset `from` on. It reads rows only of mixed blocks. */
+export function unackedBytes(ackState: ReadonlyAckState, from: number, reader: MessageReader): number {
+  let bytes = 0;
+  for (const block of blocksOf(ackState, from)) {
+    const isWhole = ackState.unacked.countRange(Math.max(from, block.first), block.last + 1) === block.count;
+    bytes += isWhole ? block.bytes : sumSizes(ackState, block, reader.rows(block), from);
+  }
+  return bytes;
+}
+
 /** Measures what a destination retains. It reads the rows only of blocks that are partly retained and have changed. */
 export async function measureRetained(
   retained: ReadonlyAckState,
@@ -36,9 +46,9 @@ export async function measureRetained(
 }
 
 /** Compaction may replace blocks meanwhile, so each is found by its offset. */
-function* blocksOf({ log, unacked }: ReadonlyAckState): Generator<IndexBlock, void> {
+function* blocksOf({ log, unacked }: ReadonlyAckState, from: number = 0): Generator<IndexBlock, void> {
   const { end } = log;
-  for (let offset = unacked.next(0); offset < end;) {
+  for (let offset = unacked.next(from); offset < end;) {
     const block = (log as DestinationLog).blockFrom(offset);
     if (block === undefined) return;
     yield block;
@@ -46,7 +56,8 @@ function* blocksOf({ log, unacked }: ReadonlyAckState): Generator<IndexBlock, vo
   }
 }
 
-function bytesIn({ unacked }: ReadonlyAckState, block: IndexBlock, reader: MessageReader): number {
+function bytesIn(retained: ReadonlyAckState, block: IndexBlock, reader: MessageReader): number {
+  const { unacked } = retained;
   const count = unacked.countRange(block.first, block.last + 1);
   if (count === block.count) return block.bytes;
   const first = unacked.next(block.first);
@@ -54,9 +65,15 @@ function bytesIn({ unacked }: ReadonlyAckState, block: IndexBlock, reader: Messa
   if (known?.count === count && known.first === first) return known.bytes;
   const rows = rowsOf(block, reader);
   if (rows === undefined) return Math.ceil((block.bytes * count) / block.count);
-  let bytes = 0;
-  for (let i = 0; i < block.count; i++) if (unacked.has(block.offsetAt(rows, i))) bytes += rows.size(i);
+  const bytes = sumSizes(retained, block, rows, first);
   measured.set(block, { count, first, bytes });
+  return bytes;
+}
+
+function sumSizes({ unacked }: ReadonlyAckState, block: IndexBlock, rows: IndexRows, from: number): number {
+  let bytes = 0;
+  for (let i = block.indexOf(rows, from); i < block.count; i++)
+    if (unacked.has(block.offsetAt(rows, i))) bytes += rows.size(i);
   return bytes;
 }
 

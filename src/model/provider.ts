@@ -222,6 +222,11 @@ export type PollMode =
 export interface Feed {
   /** Takes up to `max` of the messages that are available, without waiting for more. One poll at a time. */
   poll(max: number, mode: PollMode): Delivery[] | Promise<Delivery[]>;
+  /**
+   * For a batch that has waited: `rateLimit` counts its messages from when it starts, and no longer from their polls.
+   * Resolves with the milliseconds until it may start. Requires: no poll is under way.
+   */
+  bookBatch?(): Promise<number> | undefined;
   /** Deliveries stay valid. Requires: no poll is under way. */
   close(): Promise<void>;
 }

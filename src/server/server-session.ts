@@ -102,7 +102,11 @@ export class ServerSession implements AckTarget {
         id,
         backlogLimit,
       });
-      return { poll: (max, mode) => feed.poll(max, mode), close: () => feed.close().finally(free) };
+      return {
+        poll: (max, mode) => feed.poll(max, mode),
+        bookBatch: () => feed.bookBatch?.(),
+        close: () => feed.close().finally(free),
+      };
     } catch (error) {
       free();
       throw error;

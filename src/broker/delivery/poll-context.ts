@@ -17,6 +17,8 @@ export class PollContext {
   readonly writes: Promise<void>[] = [];
   /** How many messages of the current batch a delivery limit has counted. Undefined unless the consumer takes batches. */
   batchCount: number | undefined = undefined;
+  /** Set by a rate limit that has counted messages of the current batch. See `Feed.bookBatch`. */
+  booking: { book(): Promise<number> } | undefined = undefined;
   /** See `FeedOptions`. */
   pushesAhead: boolean = false;
   /** Set by a gate that must know when the poll hands over its messages. It is called once. */
@@ -53,6 +55,7 @@ export class PollContext {
   beginBatch(): void {
     this.owner = { sequential: true, contested: new Set() };
     this.batchCount = 0;
+    this.booking = undefined;
   }
 
   end(): void {

@@ -73,6 +73,10 @@ export class ServerConsumer implements Feed, Waiter {
     return barrier === undefined ? this.#collect(undefined, max) : this.#resumeAfter(barrier, undefined, max);
   }
 
+  bookBatch(): Promise<number> | undefined {
+    return this.#poll.booking?.book();
+  }
+
   close(): Promise<void> {
     if (this.#isClosed) return DONE;
     this.#isClosed = true;

@@ -100,6 +100,7 @@ export class Member {
     if (!this.consumers.has(id)) this.keepConsumer(id, memberConsumer);
     return {
       poll: (max, mode) => feed.poll(max, mode),
+      bookBatch: () => feed.bookBatch?.(),
       close: async () => void (await Promise.all([feed.close(), end()])),
     };
   }

@@ -8,7 +8,27 @@ import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import type { LocalDelivery } from '../delivery/local-delivery.js';
 import type { PollContext } from '../delivery/poll-context.js';
 import type { Router } from '../routing/router.js';
-import { RateWindow } from './rate-window.js';
+import { type RateLimit, RateWindow } from './rate-window.js';
+
+/** The deliveries of one batch that a window has counted. */
+class Booking {
+  readonly #window: RateWindow;
+  readonly #rateLimit: RateLimit;
+  readonly #times: number[] = [];
+
+  constructor(window: RateWindow, rateLimit: RateLimit) {
+    this.#window = window;
+    this.#rateLimit = rateLimit;
+  }
+
+  add(count: number, time: number): void {
+    for (let i = 0; i < count; i++) this.#times.push(time);
+  }
+
+  book(): Promise<number> {
+    return this.#window.book(this.#times.splice(0), this.#rateLimit);
+  }
+}
 
 /** Keeps each consumer group within its `rateLimit` and `maxInFlight`. Whoever changes a policy wakes the groups. */
 export class LimitGate implements DeliveryGate {
@@ -37,11 +57,17 @@ export class LimitGate implements DeliveryGate {
   onTaken({ tracker }: LocalDelivery, poll: PollContext): void {
     if (!this.#router.policies.limitsDelivery) return;
     if (poll.batchCount !== undefined) poll.batchCount++;
-    if (this.#policyOf(tracker).rateLimit === undefined) return;
+    const { rateLimit } = this.#policyOf(tracker);
+    if (rateLimit === undefined) return;
     const window = this.#windowOf(tracker.consumerGroup);
     window.reserve();
     this.#reserved.set(poll, poll.onEnd === undefined ? 1 : (this.#reserved.get(poll) as number) + 1);
-    poll.onEnd ??= () => window.start(this.#reserved.get(poll) as number);
+    if (poll.batchCount !== undefined) poll.booking ??= new Booking(window, rateLimit);
+    poll.onEnd ??= () => {
+      const count = this.#reserved.get(poll) as number;
+      const time = window.start(count);
+      (poll.booking as Booking | undefined)?.add(count, time);
+    };
   }
 
   #hasRoom(tracker: DeliveryTracker, poll: PollContext): boolean {

@@ -1,13 +1,14 @@
 import type { Policy } from '../../model/policy.js';
 import type { Clock, Timer } from '../../platform/clock.js';
+import { Deferred } from '../../util/deferred.js';
 
-type RateLimit = NonNullable<Policy['rateLimit']>;
+export type RateLimit = NonNullable<Policy['rateLimit']>;
 
 /** When the latest deliveries of one consumer group started. It is exact: a token bucket would allow twice `max` at once. */
 export class RateWindow {
   readonly #clock: Clock;
   readonly #wake: () => void;
-  /** Monotonic times, oldest first. Those before `#head` have left the window. */
+  /** Monotonic times, oldest first. Those before `#head` have left the window. A booked batch lies in the future. */
   #starts: number[] = [];
   #head: number = 0;
   /** The topics of one subscription may have different limits, so the longest window decides what is kept. */
@@ -15,6 +16,7 @@ export class RateWindow {
   /** Deliveries that a poll has taken and not yet handed over. */
   #reserved: number = 0;
   #awaitsStart: boolean = false;
+  #nextStart: Deferred | undefined = undefined;
   #timer: Timer | undefined = undefined;
   #timerAt: number = Infinity;
 
@@ -42,15 +44,49 @@ export class RateWindow {
     this.#reserved++;
   }
 
-  /** `count` reserved deliveries start now. */
-  start(count: number): void {
+  /** `count` reserved deliveries start now. Returns the time from which they count. */
+  start(count: number): number {
     const now = this.#clock.monotonic();
     this.#reserved -= count;
-    for (let i = 0; i < count; i++) this.#starts.push(now);
+    const time = this.#add(count, now);
     while (this.#starts[this.#head] + this.#longestMs < now) this.#head++;
     if (2 * this.#head > this.#starts.length) [this.#starts, this.#head] = [this.#starts.slice(this.#head), 0];
     if (this.#awaitsStart) this.#wake();
     this.#awaitsStart = false;
+    this.#nextStart?.resolve();
+    this.#nextStart = undefined;
+    return time;
+  }
+
+  /**
+   * Moves the deliveries that count from `times` to the first moment at which all may start together. Resolves with
+   * the milliseconds until then. Requires: `times` is sorted.
+   */
+  async book(times: readonly number[], { max, per }: RateLimit): Promise<number> {
+    const count = Math.min(times.length, max);
+    while (this.#reserved + count > max) await (this.#nextStart ??= new Deferred()).promise;
+    this.#remove(times);
+    const now = this.#clock.monotonic();
+    const mustLeave = this.#starts.length - 1 - (max - this.#reserved - count);
+    const opensAt = mustLeave < this.#head ? now : Math.max(this.#starts[mustLeave] + per, now);
+    return this.#add(times.length, opensAt) - now;
+  }
+
+  #add(count: number, earliest: number): number {
+    const time = Math.max(earliest, this.#starts.at(-1) ?? earliest);
+    for (let i = 0; i < count; i++) this.#starts.push(time);
+    return time;
+  }
+
+  #remove(times: readonly number[]): void {
+    const starts = this.#starts;
+    const others: number[] = [];
+    for (let i = times.length - 1; i >= 0 && starts.length > this.#head;) {
+      const last = starts.pop() as number;
+      if (last === times[i]) i--;
+      else others.push(last);
+    }
+    for (const time of others.reverse()) starts.push(time);
   }
 
   #wakeAt(time: number, now: number): void {

@@ -5,6 +5,7 @@ import type { Delivery, PollMode, Release } from '../../model/provider.js';
 import type { Timer } from '../../platform/clock.js';
 import type { ConnectionContext } from '../connection-context.js';
 import { Batch } from './batch.js';
+import type { Fetcher } from './fetcher.js';
 
 /** Beyond this many, the oldest size limit is forgotten. Its message is then found by halving again. */
 const MAX_LIMITS = 100_000;
@@ -17,6 +18,7 @@ export interface BatchSettings {
 /** Collects the messages of a `listenBatch` into batches, and keeps those that wait for their next part to run. */
 export class Batcher {
   readonly #connection: ConnectionContext;
+  readonly #fetcher: Fetcher;
   readonly #size: number;
   readonly #maxWait: number;
   readonly #wake: () => void;
@@ -25,6 +27,10 @@ export class Batcher {
   #waitTimer: Timer | undefined = undefined;
   /** The largest batch that the policy allowed when it was last asked. The broker enforces it. */
   #largest: number = Infinity;
+  /** Whether the latest batch has waited under a rate limit, and is not booked yet. */
+  #needsBooking: boolean = false;
+  /** Set until the time that was booked for the next batch. */
+  #booking: { timer?: Timer } | undefined = undefined;
   readonly #ready: Batch[] = [];
   /** By id, for messages that failed and went back to the broker: the largest part in which each may run next. */
   readonly #limits: Map<string, number> = new Map();
@@ -34,15 +40,16 @@ export class Batcher {
   #pause: { timer?: Timer } | undefined = undefined;
   #isClosed: boolean = false;
 
-  constructor(connection: ConnectionContext, { size, maxWait = 0 }: BatchSettings, wake: () => void) {
+  constructor(connection: ConnectionContext, fetcher: Fetcher, { size, maxWait = 0 }: BatchSettings, wake: () => void) {
     this.#connection = connection;
+    this.#fetcher = fetcher;
     this.#size = size;
     this.#maxWait = maxWait;
     this.#wake = wake;
   }
 
   get isPaused(): boolean {
-    return this.#pause !== undefined;
+    return this.#pause !== undefined || this.#booking !== undefined;
   }
 
   get room(): number {
@@ -85,7 +92,9 @@ export class Batcher {
 
   /** The caller runs the first part of the batch, and then passes the batch to `resume` or `handBack`. */
   next(): Batch | undefined {
-    return this.#ready.shift();
+    if (!this.#needsBooking || this.#ready.length === 0) return this.#ready.shift();
+    void this.#book();
+    return undefined;
   }
 
   resume(batch: Batch): void {
@@ -127,6 +136,8 @@ export class Batcher {
   /** Hands back every message that is not in a handler. */
   async clear(): Promise<void> {
     this.seal();
+    this.#needsBooking = false;
+    this.#endBooking();
     await Promise.all(this.#ready.splice(0).map((batch) => this.handBack(batch)));
   }
 
@@ -181,10 +192,29 @@ export class Batcher {
     if (!provider.capabilities.deliveryLimits) return;
     provider.policyOf(from).then((policy) => {
       this.#largest = largestBatch(policy);
+      this.#needsBooking ||= policy.rateLimit !== undefined && this.#collected.length > 0;
       if (this.#collected.length < this.#largest) return;
       this.#endWait();
       this.#wake();
     }, ignore);
+  }
+
+  async #book(): Promise<void> {
+    const booking: { timer?: Timer } = (this.#booking = {});
+    this.#needsBooking = false;
+    const delay = await this.#fetcher.bookBatch();
+    if (this.#booking !== booking) return;
+    const end = (): void => {
+      this.#endBooking();
+      this.#wake();
+    };
+    if (delay > 0) booking.timer = this.#connection.clock.timer(delay, end);
+    else end();
+  }
+
+  #endBooking(): void {
+    this.#booking?.timer?.cancel();
+    this.#booking = undefined;
   }
 
   async #hasRateLimit({ envelope }: Delivery): Promise<boolean> {

@@ -95,6 +95,11 @@ export class Fetcher {
     });
   }
 
+  /** See `Feed`. After a lost connection the batch is not booked: the broker has taken it back, or has a new window. */
+  async bookBatch(): Promise<number> {
+    return (await this.#feed.bookBatch?.()?.catch(ignore)) ?? 0;
+  }
+
   async polled(): Promise<void> {
     await this.#polling;
   }

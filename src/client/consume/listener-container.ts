@@ -73,7 +73,7 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
     this.connection = connection;
     this.handler = handler;
     this.schema = schema;
-    this.#batcher = batches && new Batcher(connection, batches, () => this.resume());
+    this.#batcher = batches && new Batcher(connection, fetcher, batches, () => this.resume());
     this.runningGroups = new RunningGroups(
       (deliveries) => this.#handBackSetAside(deliveries),
       options.ordered === true,

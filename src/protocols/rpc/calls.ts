@@ -273,6 +273,7 @@ export const CALLS = {
     serve: ({ consumers }, ...args: Parameters<Consumers['poll']>) => consumers.poll(...args),
   },
   fetchAhead: { hasLargeReply: true, serve: ({ consumers }, id: number, max: number) => consumers.fetchAhead(id, max) },
+  bookBatch: { serve: ({ consumers }, id: number) => consumers.bookBatch(id) },
   closeFeed: { serve: ({ consumers }, id: number) => consumers.closeFeed(id) },
   browse: {
     hasLargeReply: true,

@@ -48,3 +48,29 @@ test('a batch stays within a limit that is set while it is collected', () =>
     await rig.sleep(5000);
     expect(sizes).toEqual([4, 4, 2]);
   }));
+
+test.each(range(8, 1))('a batch that waited for maxWait counts from the start of its handler (seed %i)', (seed) => {
+  const random = new Random(seed);
+  const [max, per, rounds, burst] = [10, 1000, 5, 47];
+  return onMachine({ policy: { rateLimit: { max, per } } }, async (rig) => {
+    const { clock } = rig.machine;
+    const connection = await rig.open();
+    const starts: number[] = [];
+    const note = (): void => void starts.push(clock.monotonic());
+    for (const size of range(random.pick([1, 2]), 9)) {
+      const options = { size, maxWait: random.pick([300, 5000]), concurrency: random.pick([1, 3]) };
+      await connection.listenBatch('q', (batch) => batch.forEach(note), options);
+    }
+    if (seed % 2 === 0) await connection.listen('q', note);
+    for (const round of range(rounds, 1)) {
+      await sendAll(connection, 'q', range(7));
+      await rig.sleep(random.pick([200, 1500, 4900, 5100]));
+      const sentAt = clock.monotonic();
+      await sendAll(connection, 'q', range(burst - 7));
+      while (starts.length < round * burst) await rig.sleep(100);
+      // No message counts twice. Only the last batches may wait for maxWait.
+      expect(starts[round * burst - 19] - sentAt).toBeLessThan(5 * per);
+    }
+    expect(Math.min(...starts.slice(max).map((start, i) => start - starts[i]))).toBeGreaterThanOrEqual(per - 1e-6);
+  });
+});

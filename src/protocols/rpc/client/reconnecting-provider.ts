@@ -161,6 +161,7 @@ export class ReconnectingProvider extends CallForwarder implements model.Provide
     this.#feeds.add(feed);
     return {
       poll: (max, mode) => this.#poll(feed, max, mode),
+      bookBatch: () => feed.inner.bookBatch?.(),
       close: () => (this.#feeds.delete(feed) ? this.#closeFeed(feed) : DONE),
     };
   }

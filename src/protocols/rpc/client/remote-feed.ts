@@ -70,6 +70,10 @@ export class RemoteFeed implements Feed {
     }
   }
 
+  bookBatch(): Promise<number> {
+    return this.connection.call('bookBatch', this.#id);
+  }
+
   /** Hands back all that was fetched ahead, and the result of a fetch that is under way. Never rejects. */
   async releasePrefetched(): Promise<void> {
     this.#window = 0;

@@ -79,6 +79,11 @@ export class Consumers {
     return this.#collect(id, max, 'ahead', Math.min(room, REPLY_BYTES));
   }
 
+  /** The feed is not busy meanwhile: a listener that stops does not wait for the answer. */
+  bookBatch(id: number): Promise<number> | number {
+    return this.#feeds.get(id)?.consumer?.bookBatch?.() ?? 0;
+  }
+
   closeFeed(id: number): Promise<void> {
     return use(this.#feeds, id, (feed) => {
       this.#feeds.delete(id);

@@ -87,6 +87,21 @@ export function deliveryLimits({ once, lasting }: Scenarios): void {
     });
   }
 
+  once('a batch that has waited counts from its start', limited({ rateLimit: { max: 3, per: 100 } }), async (rig) => {
+    const sizes: number[] = [];
+    const options = { size: 3, maxWait: HOUR };
+    const listener = await rig.connection.listenBatch('q', (batch) => void sizes.push(batch.length), options);
+    await rig.sendAll('q', range(2));
+    await sleep(150);
+    const before = performance.now();
+    await rig.connection.send('q', 2);
+    await eventually(() => expect(sizes).toEqual([3]));
+    await listener.close();
+    await rig.connection.send('q', 3);
+    await next((await rig.open('q')).consumer);
+    expect(performance.now() - before).toBeGreaterThanOrEqual(100);
+  });
+
   once('the halves of a batch count toward rateLimit', limited({ rateLimit: { max: 4, per: HOUR } }), async (rig) => {
     await rig.sendAll('q', range(4));
     const calls: string[] = [];

@@ -2,7 +2,9 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { bridge } from '../../../src/bridge/index.js';
+import { connectOn } from '../../../src/connect/connect.js';
 import { connect, topic, type ConnectOptions } from '../../../src/index.js';
+import { nodePlatform } from '../../../src/platform/node-platform.js';
 import { Deferred } from '../../../src/util/deferred.js';
 import { serve } from '../../../src/protocols/index.js';
 import { bodies, eventually, expectNext, label, range } from '../../support/messages.js';
@@ -124,6 +126,28 @@ test('without a broker a call fails with DISCONNECTED, a receive times out, and 
   expect(received).toBeNull();
   await remote.close();
   expect(await browse()).toEqual([]);
+});
+
+test('a call that waits for a connection does not time out because its own process was blocked', async () => {
+  const { port, browse } = await startBroker();
+  const proxy = await startProxy(port);
+  let [blockedMs, fireLatest] = [0, () => {}];
+  const clock: typeof nodePlatform.clock = {
+    ...nodePlatform.clock,
+    monotonic: () => nodePlatform.clock.monotonic() + blockedMs,
+    timer: (delay, callback) => nodePlatform.clock.timer(delay, (fireLatest = callback)),
+  };
+  const url = `${proxy.url}?timeout=60000`;
+  const remote = await connectForTest(url, {}, (to) => connectOn({ ...nodePlatform, clock }, to));
+  proxy.isRefusing = true;
+  proxy.cut();
+  await once(remote, 'warning');
+  const sent = remote.send('q', 'a');
+  blockedMs = 90_000;
+  fireLatest();
+  proxy.isRefusing = false;
+  await sent;
+  expect(bodies(await browse())).toEqual(['a']);
 });
 
 test('a broker that falls silent is noticed by its heart-beats', async () => {

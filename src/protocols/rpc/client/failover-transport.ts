@@ -6,6 +6,8 @@ import { Interruption } from './rpc-connection.js';
 import type { Transport } from './remote-provider.js';
 
 const FIRST_RETRY_MS = 10;
+/** A timer that fires this late shows that the event loop was blocked, and so could not reconnect. */
+const BLOCKED_MS = 1000;
 /** After these, another attempt to connect may succeed. */
 const TRANSIENT: readonly ErrorCode[] = ['DISCONNECTED', 'BUSY', 'LOCKED', 'TIMEOUT', 'CLOSED'];
 
@@ -64,7 +66,7 @@ export class FailoverTransport {
     });
   }
 
-  /** Runs `work` at once if it can, and again whenever it is interrupted. Each wait lasts at most `timeoutMs`. */
+  /** Runs `work` at once if it can, and again whenever it is interrupted. Each wait lasts `timeoutMs`, or twice if the event loop was blocked. */
   run<T>(work: (transport: Transport) => Promise<T>, timeoutMs: number = this.#reconnector.timeoutMs): Promise<T> {
     const result = new Deferred<T>();
     const serial = ++this.#serial;
@@ -97,9 +99,16 @@ export class FailoverTransport {
       retry: () => (leave(), retry()),
       reject: (error) => (leave(), reject(error)),
     };
-    const timer = this.#reconnector.platform.clock.timer(timeoutMs, () => {
+    const { clock } = this.#reconnector.platform;
+    const blockedAfter = clock.monotonic() + timeoutMs + BLOCKED_MS;
+    const timeOut = (): void => {
       const message = `The broker is unreachable, and this call had no effect. ${describeThrown(this.#lastError)}`;
       waiter.reject(new SpoolError('DISCONNECTED', message, { cause: this.#lastError }));
+    };
+    let timer = clock.timer(timeoutMs, () => {
+      if (clock.monotonic() < blockedAfter) return timeOut();
+      timer = clock.timer(timeoutMs, timeOut);
+      timer.keepAlive(true);
     });
     timer.keepAlive(true);
     this.#waiters.add(waiter);

@@ -6,19 +6,13 @@ import type { Destination } from '../model/destination.js';
 import { type SpoolError, describeThrown, hasCode, ignore } from '../model/errors.js';
 import type { Selection } from '../model/options.js';
 import { plural } from './format.js';
-import { filterOf, nameOf, selectorOption, subscriptionOnQueue, whereOption } from './messages/selection.js';
+import { addFilterOptions, filterOf, nameOf, subscriptionOnQueue } from './messages/selection.js';
 import { type StoreFlags, addSharingDefault, addStoreOptions, addWriteOptions, withStore } from './open.js';
 import { note } from './output.js';
 import { destination } from './parsers.js';
 import { trapSignals, untilStopped } from './signals.js';
 
-interface BridgeArguments {
-  readonly source: string;
-  readonly from: Destination;
-  readonly target: string;
-  readonly to: Destination | undefined;
-  readonly flags: StoreFlags & Selection;
-}
+type Flags = StoreFlags & Selection;
 
 const DEFAULT_SUBSCRIPTION = 'bridge';
 const RETRY_MS = 1000;
@@ -36,38 +30,47 @@ export function register(program: Command): void {
     .option(
       '--subscription <name>',
       `for a topic: the durable subscription to read from (default: ${DEFAULT_SUBSCRIPTION})`,
-    )
-    .addOption(selectorOption())
-    .addOption(whereOption());
-  addWriteOptions(addSharingDefault(addStoreOptions(command))).action(
-    async (
-      source: string,
-      from: Destination,
-      target: string,
-      to: Destination | undefined,
-      flags: BridgeArguments['flags'],
-    ) => {
-      if (from.kind === 'queue' && flags.subscription !== undefined) throw subscriptionOnQueue(from);
-      await untilStopped(() => runWithRetry({ source, from, target, to, flags }));
-    },
+    );
+  addWriteOptions(addSharingDefault(addStoreOptions(addFilterOptions(command)))).action(
+    (...args: Parameters<typeof run>) => untilStopped(() => run(...args)),
   );
 }
 
 /** Starts again whenever a broker cannot be reached, at the beginning too. */
-async function runWithRetry(args: BridgeArguments): Promise<void> {
+async function run(
+  fromStore: string,
+  from: Destination,
+  toStore: string,
+  to: Destination | undefined,
+  flags: Flags,
+): Promise<void> {
+  if (from.kind === 'queue' && flags.subscription !== undefined) throw subscriptionOnQueue(from);
+  const subscription = from.kind === 'topic' ? (flags.subscription ?? DEFAULT_SUBSCRIPTION) : undefined;
   const signal = trapSignals();
-  const open = (store: string, flags: StoreFlags, use: (connection: Connection) => Promise<void>): Promise<void> =>
-    withStore(store, flags, use, { create: true, share: true });
+  const opening = { create: true, share: true };
   let lastWarning: string | undefined;
+
+  const forward = async (source: Connection, target: Connection): Promise<void> => {
+    lastWarning = undefined;
+    const { bridge } = await import('../bridge/index.js');
+    const broken = once(target, 'error', { signal }).then(([error]) => error as SpoolError, ignore);
+    const running = await bridge(
+      { connection: source, from, subscription, ...filterOf(flags) },
+      { connection: target, to },
+    );
+    note(`Bridging ${nameOf(from)} to ${nameOf(to ?? from)}.`);
+    const error = await Promise.race([running.stopped, broken]);
+    await running.close({ timeout: GRACE_MS });
+    note(`Forwarded ${plural(running.forwarded, 'message')}.`);
+    if (error !== undefined) throw error;
+  };
+  // A clientId names the source's subscription, and may have only one connection.
+  const openTarget = (source: Connection): Promise<void> =>
+    withStore(toStore, { ...flags, clientId: undefined }, (target) => forward(source, target), opening);
+
   for (;;) {
     try {
-      // A clientId names the source's subscription, and may have only one connection.
-      return await open(args.source, args.flags, (source) =>
-        open(args.target, { ...args.flags, clientId: undefined }, (target) => {
-          lastWarning = undefined;
-          return forward(source, target, args, signal);
-        }),
-      );
+      return await withStore(fromStore, flags, openTarget, opening);
     } catch (error) {
       if (!hasCode(error, 'DISCONNECTED')) throw error;
       if (lastWarning !== error.message) note(`spoolmq: warning: ${describeThrown(error)} Trying again.`);
@@ -75,25 +78,4 @@ async function runWithRetry(args: BridgeArguments): Promise<void> {
       await sleep(RETRY_MS, undefined, { signal });
     }
   }
-}
-
-async function forward(
-  source: Connection,
-  target: Connection,
-  args: BridgeArguments,
-  signal: AbortSignal,
-): Promise<void> {
-  const { bridge } = await import('../bridge/index.js');
-  const { from, to, flags } = args;
-  const subscription = from.kind === 'topic' ? (flags.subscription ?? DEFAULT_SUBSCRIPTION) : undefined;
-  const broken = once(target, 'error', { signal }).then(([error]) => error as SpoolError, ignore);
-  const running = await bridge(
-    { connection: source, from, subscription, ...filterOf(flags) },
-    { connection: target, to },
-  );
-  note(`Bridging ${nameOf(from)} to ${nameOf(to ?? from)}.`);
-  const error = await Promise.race([running.stopped, broken]);
-  await running.close({ timeout: GRACE_MS });
-  note(`Forwarded ${plural(running.forwarded, 'message')}.`);
-  if (error !== undefined) throw error;
 }

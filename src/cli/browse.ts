@@ -7,7 +7,5 @@ import { storeCommand } from './open.js';
 export function register(program: Command): void {
   addRenderOptions(addListingOptions(storeCommand(program, 'browse')))
     .description('print messages without removing them')
-    .action(async (store: string, from: Destination, flags: ListingFlags) => {
-      await list(store, from, { ...flags, readOnly: true });
-    });
+    .action(async (store: string, from: Destination, flags: ListingFlags) => void (await list(store, from, flags)));
 }

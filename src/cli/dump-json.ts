@@ -1,5 +1,6 @@
 import type { Entry, RecordContent } from '../store/salvage/dump.js';
 import type { Inventory } from '../store/salvage/inventory.js';
+import { withoutUndefined } from '../util/objects.js';
 import { formatJson } from './messages/json.js';
 import { type TypeTag, toPlain } from './messages/typed-json.js';
 
@@ -42,7 +43,7 @@ function contentOf(content: RecordContent): object {
     ...(due !== 0 && { due }),
     ...(expiration !== 0 && { expiration }),
     ...(subscribers !== undefined && { subscribers }),
-    headers: Object.fromEntries(Object.entries(envelope.headers).filter(([, value]) => value !== undefined)),
+    headers: withoutUndefined(envelope.headers),
     body,
   };
 }

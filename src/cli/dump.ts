@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import type { Command } from 'commander';
 import type { Entry, RecordContent } from '../store/salvage/dump.js';
 import type { Inventory, Source } from '../store/salvage/inventory.js';
+import { withoutUndefined } from '../util/objects.js';
 import { directoryOf } from './directory.js';
 import { jsonLines } from './dump-json.js';
 import { Exit } from './exit.js';
@@ -120,8 +121,4 @@ function ranges(bounds: readonly number[]): string {
     runs.push(bounds[i + 1] === bounds[i] + 1 ? `${bounds[i]}` : `${bounds[i]}-${bounds[i + 1] - 1}`);
   }
   return runs.join(',');
-}
-
-function withoutUndefined(fields: object): object {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
 }

@@ -18,7 +18,7 @@ export function reportError(error: unknown): number {
   return isWrongUsage(error) ? Exit.usage : Exit.failure;
 }
 
-export function describeError(error: unknown): string {
+function describeError(error: unknown): string {
   if (error instanceof SpoolError) return `${error.code}: ${error.message}`;
   const isDefect = error instanceof Error && !(error instanceof UsageError || error instanceof Interrupted);
   return isDefect && !('code' in error) ? (error.stack ?? error.message) : describeThrown(error);

@@ -10,7 +10,7 @@ export function register(program: Command): void {
   addListingOptions(storeCommand(program, 'export'))
     .description('print messages as JSON Lines for import, without removing them')
     .action(async (store: string, from: Destination, flags: ListingFlags) => {
-      const count = await list(store, from, { ...flags, full: true, readOnly: true });
+      const count = await list(store, from, { ...flags, full: true });
       // The next command may well be a purge.
       syncOutput();
       note(`Exported ${plural(count, 'message')} from ${nameOf(from)}.`);

@@ -25,11 +25,15 @@ export interface Column<Row> {
   cell: (row: Row) => string | number;
   /** Default: right for numbers, else left. */
   align?: 'left' | 'right';
+  /** The column is left out if all of its cells are 0 or empty. */
+  isOptional?: boolean;
 }
 
-/** The lines of a table, the titles first. */
+/** The lines of a table, the titles first. Without rows there are none. */
 export function formatTable<Row>(rows: readonly Row[], columns: readonly Column<Row>[]): string[] {
-  const padded = columns.map(({ title, cell, align }) => {
+  if (rows.length === 0) return [];
+  const shown = columns.filter(({ isOptional, cell }) => !isOptional || rows.some(cell));
+  const padded = shown.map(({ title, cell, align }) => {
     const values = rows.map(cell);
     const texts = [title, ...values.map((value) => printable(String(value)))];
     const widths = texts.map((text) => stringWidth(text));

@@ -6,7 +6,6 @@ import {
   addDryRunOption,
   addSelectionOptions,
   checkNamesBacklog,
-  forDryRun,
   nameOf,
   withSelection,
 } from './messages/selection.js';
@@ -22,7 +21,7 @@ export function register(program: Command): void {
     .action(async (store: string, from: Destination, to: Destination, flags: StoreFlags & MoveOptions) => {
       const { id, dryRun } = flags;
       checkNamesBacklog(from, flags);
-      const count = await withSelection(store, from, forDryRun(flags), ({ admin }, selection) =>
+      const count = await withSelection(store, from, flags, ({ admin }, selection) =>
         admin.move(from, to, { ...selection, dryRun, ...(id !== undefined && { id }) }),
       );
       await write(

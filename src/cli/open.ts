@@ -4,6 +4,7 @@ import { retryWhileLocked } from '../connect/lock-retry.js';
 import { SpoolError, describeThrown, hasCode } from '../model/errors.js';
 import type { ConnectOptions } from '../model/options.js';
 import { nodeClock } from '../platform/node-clock.js';
+import { withoutUndefined } from '../util/objects.js';
 import { note } from './output.js';
 import { duration, fsyncPolicy, size, sizeOrNone } from './parsers.js';
 import { withProgress } from './progress.js';
@@ -16,6 +17,8 @@ export type StoreFlags = Pick<
 > & {
   /** Set by a command that only reads. A closed store then stays as it is, unless the command is to share it. */
   readOnly?: boolean;
+  /** A dry run only reads. */
+  dryRun?: boolean;
 };
 
 const GROUP = 'Store options:';
@@ -62,10 +65,9 @@ function addToGroup(command: Command, options: Option[]): Command {
 /** Connects, showing a long recovery and any warnings on stderr. It creates a store only with `{ create: true }`. */
 export async function openStore(store: string, flags: StoreFlags, extra: ConnectOptions = {}): Promise<Connection> {
   const { lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes } = flags;
-  const given = Object.entries({ lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes });
-  const options = { create: false, ...extra, ...Object.fromEntries(given.filter(([, value]) => value !== undefined)) };
+  const given = withoutUndefined({ lockTimeout, clientId, share, fsync, maxBytes, segmentBytes, maxMessageBytes });
   const connection = await withProgress('Recovering', 'bytes', (onProgress) =>
-    openOrAttach(store, { onProgress, ...options }, flags.readOnly === true),
+    openOrAttach(store, { onProgress, create: false, ...extra, ...given }, (flags.readOnly ?? flags.dryRun) === true),
   ).catch((error: unknown) => {
     if (!hasCode(error, 'LOCKED') || lockTimeout !== undefined) throw error;
     const hint = 'On the command line, use --lock-timeout 30s to wait, or --share to share the store.';

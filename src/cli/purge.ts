@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Destination } from '../model/destination.js';
 import type { RemovalOptions } from '../model/options.js';
 import { plural } from './format.js';
-import { addDryRunOption, addSelectionOptions, forDryRun, nameOf, withSelection } from './messages/selection.js';
+import { addDryRunOption, addSelectionOptions, nameOf, withSelection } from './messages/selection.js';
 import { type StoreFlags, storeCommand } from './open.js';
 import { write } from './output.js';
 
@@ -11,7 +11,7 @@ export function register(program: Command): void {
     .description("delete waiting messages, or a topic's retained messages")
     .action(async (store: string, from: Destination, flags: StoreFlags & RemovalOptions) => {
       const { dryRun } = flags;
-      const count = await withSelection(store, from, forDryRun(flags), ({ admin }, selection) =>
+      const count = await withSelection(store, from, flags, ({ admin }, selection) =>
         admin.purge(from, { ...selection, dryRun }),
       );
       const noun = from.kind === 'topic' && flags.subscription === undefined ? 'retained message' : 'message';

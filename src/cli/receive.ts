@@ -6,7 +6,7 @@ import type { ConsumerOptions } from '../model/options.js';
 import { UsageError } from './exit.js';
 import { runForEach, shellCommand } from './messages/exec.js';
 import { type RenderFlags, addRenderOptions, render } from './messages/render.js';
-import { checkExists, filterOf, selectorOption, subscriptionOnQueue, whereOption } from './messages/selection.js';
+import { addFilterOptions, checkExists, filterOf, subscriptionOnQueue } from './messages/selection.js';
 import { type StoreFlags, addSharingDefault, storeCommand, withStore } from './open.js';
 import { isOutputPiped, note, syncOutput, writeLines } from './output.js';
 import { destination, duration, integer, startAt } from './parsers.js';
@@ -27,7 +27,7 @@ const MAX_BATCH = 4096;
 const BATCH_LENGTH = 2 ** 20;
 
 export function register(program: Command): void {
-  const command = storeCommand(program, 'receive')
+  const command = addFilterOptions(storeCommand(program, 'receive'))
     .description('print messages, one per line, and then acknowledge them')
     .argument('<dest>', 'a queue, or topic:NAME', destination)
     .option('--max <n>', 'stop after this many messages', integer(0))
@@ -38,8 +38,6 @@ export function register(program: Command): void {
         .argParser(duration)
         .conflicts('follow'),
     )
-    .addOption(selectorOption())
-    .addOption(whereOption())
     .option('--subscription <name>', 'for a topic: the durable subscription to use or create')
     .option(
       '--start-at <where>',

@@ -3,7 +3,7 @@ import { readdir } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import type { Command } from 'commander';
 import type { Connection } from '../client/types.js';
-import type { ServeConsoleOptions } from '../console/options.js';
+import type { ConsoleServer, ServeConsoleOptions } from '../console/index.js';
 import { checkInteger } from '../model/checks.js';
 import type { Destination } from '../model/destination.js';
 import type { Right } from '../server/acl.js';
@@ -58,10 +58,8 @@ async function run(directory: string, flags: Flags): Promise<void> {
       '--http-admin needs --http, and cannot be used if users are configured. Give a user admin rights instead.',
     );
   }
-  const [{ serve }, { resolveOptions }] = await Promise.all([
-    import('../protocols/index.js'),
-    import('../server/options.js'),
-  ]);
+  const { serve } = await import('../protocols/index.js');
+  const { resolveOptions } = await import('../server/options.js');
   // Wrong options must not leave a new store behind, nor wait for a long recovery.
   const { address, port } = await resolveOptions(options, 0);
   // The holder of a store that exists may give up the ports along with its lock.
@@ -76,14 +74,10 @@ async function run(directory: string, flags: Flags): Promise<void> {
     ended.catch(() => undefined);
     await using server = await serve(connection, options);
     const settings = { host, tls, port: httpPort, admin: flags.httpAdmin, allowedHosts: flags.httpHost };
-    const web = httpPort === undefined ? undefined : await startConsole(connection, settings, options.users);
-    try {
-      const stomp = `Listening on ${tls ? 'stomp+ssl' : 'stomp'}${at}${server.port} and ${tls ? 'wss' : 'ws'}${at}${server.port}\n`;
-      await write(web === undefined ? stomp : `${stomp}Console on ${tls ? 'https' : 'http'}${at}${web.port}\n`);
-      await ended;
-    } finally {
-      await web?.close();
-    }
+    await using web = httpPort === undefined ? undefined : await startConsole(connection, settings, options.users);
+    const stomp = `Listening on ${tls ? 'stomp+ssl' : 'stomp'}${at}${server.port} and ${tls ? 'wss' : 'ws'}${at}${server.port}\n`;
+    await write(web === undefined ? stomp : `${stomp}Console on ${tls ? 'https' : 'http'}${at}${web.port}\n`);
+    await ended;
   };
   // The flag names only the URL, so the file can still give an endpoint and a lease.
   const inFile = typeof store?.replica === 'object' ? store.replica : undefined;
@@ -95,11 +89,9 @@ async function startConsole(
   connection: Connection,
   options: ServeConsoleOptions,
   list: readonly User[] | undefined,
-): Promise<{ port: number; close(): Promise<void> }> {
-  const [{ serveConsole }, { Users }] = await Promise.all([
-    import('../console/index.js'),
-    import('../server/users.js'),
-  ]);
+): Promise<ConsoleServer> {
+  const { serveConsole } = await import('../console/index.js');
+  const { Users } = await import('../server/users.js');
   if (list === undefined) return serveConsole(connection, options);
   const users = new Users(list);
   return serveConsole(connection, {

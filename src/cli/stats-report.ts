@@ -20,8 +20,30 @@ const FULL = {
 
 type Backlog = QueueStats | SubscriptionStats;
 
+const formatAge = (age: number | undefined): string => (age === undefined ? '' : formatDuration(age));
+
+const BACKLOG_COLUMNS: Column<Backlog>[] = [
+  { title: 'DEPTH', cell: (row) => row.depth },
+  { title: 'READY', cell: (row) => row.ready },
+  { title: 'IN FLIGHT', cell: (row) => row.inFlight },
+  { title: 'DELAYED', cell: (row) => row.delayed, isOptional: true },
+  { title: 'CONSUMERS', cell: (row) => row.consumers },
+  { title: 'PAUSED', cell: (row) => (row.paused ? 'yes' : ''), isOptional: true },
+  { title: 'OLDEST', cell: (row) => formatAge(row.oldestAge), align: 'right', isOptional: true },
+  { title: 'LAG', cell: (row) => formatAge(row.lag), align: 'right', isOptional: true },
+  { title: 'DEAD', cell: (row) => row.dead, isOptional: true },
+  { title: 'EXPIRED', cell: (row) => row.expired, isOptional: true },
+  { title: 'DROPPED', cell: (row) => row.dropped, isOptional: true },
+];
+
+export const PREPARED_COLUMNS: Column<Stats['prepared'][number]>[] = [
+  { title: 'AGE', cell: (row) => formatDuration(row.age), align: 'right' },
+  { title: 'SENDS', cell: (row) => row.sends },
+  { title: 'ACKS', cell: (row) => row.acks },
+];
+
 /** An earlier report of the same store, from which rates are worked out. */
-export interface Earlier {
+interface Earlier {
   stats: Stats;
   age: number;
 }
@@ -36,7 +58,7 @@ export function formatStats(stats: Stats, earlier?: Earlier): string {
     queues(stats.queues, rates),
     subscriptions(stats.subscriptions, rates),
     topics(stats.topics),
-    inDoubt(stats.prepared),
+    formatTable(stats.prepared, [{ title: 'IN DOUBT', cell: (row) => row.xid }, ...PREPARED_COLUMNS]),
     diskUse(stats.diskBytes, disk),
     holders(disk.holders),
     replicaLag(stats.replica),
@@ -55,26 +77,6 @@ function replicaLag(replica: ReplicaStats | undefined): string[] {
   return [`Replica: ${lag}.`, ...(error === undefined ? [] : [`UPLOADS ARE FAILING: ${printable(error)}`])];
 }
 
-function backlogColumns(rows: readonly Backlog[]): Column<Backlog>[] {
-  const age = (value: number | undefined): string => (value === undefined ? '' : formatDuration(value));
-  const whereUsed = (...columns: Column<Backlog>[]): Column<Backlog>[] => columns.filter(({ cell }) => rows.some(cell));
-  return [
-    { title: 'DEPTH', cell: (row) => row.depth },
-    { title: 'READY', cell: (row) => row.ready },
-    { title: 'IN FLIGHT', cell: (row) => row.inFlight },
-    ...whereUsed({ title: 'DELAYED', cell: (row) => row.delayed }),
-    { title: 'CONSUMERS', cell: (row) => row.consumers },
-    ...whereUsed(
-      { title: 'PAUSED', cell: (row) => (row.paused ? 'yes' : '') },
-      { title: 'OLDEST', cell: (row) => age(row.oldestAge), align: 'right' },
-      { title: 'LAG', cell: (row) => age(row.lag), align: 'right' },
-      { title: 'DEAD', cell: (row) => row.dead },
-      { title: 'EXPIRED', cell: (row) => row.expired },
-      { title: 'DROPPED', cell: (row) => row.dropped },
-    ),
-  ];
-}
-
 function rateColumns({ stats, age }: Earlier): Column<Backlog>[] {
   const keyOf = (row: Backlog): string =>
     JSON.stringify('topic' in row ? [row.name, row.topic, row.clientId] : row.name);
@@ -88,23 +90,20 @@ function rateColumns({ stats, age }: Earlier): Column<Backlog>[] {
 
 function queues(rows: QueueStats[], rates: Column<Backlog>[]): string[] {
   if (rows.length === 0) return ['No queues.'];
-  const retained: Column<QueueStats> = { title: 'RETAINED', cell: (row) => row.retained };
   return formatTable(byName(rows), [
     { title: 'QUEUE', cell: (row) => row.name },
-    ...backlogColumns(rows),
-    ...(rows.some(retained.cell) ? [retained] : []),
+    ...BACKLOG_COLUMNS,
+    { title: 'RETAINED', cell: (row) => row.retained, isOptional: true },
     ...rates,
   ]);
 }
 
 function subscriptions(rows: SubscriptionStats[], rates: Column<Backlog>[]): string[] {
-  if (rows.length === 0) return [];
-  const client: Column<SubscriptionStats> = { title: 'CLIENT', cell: (row) => row.clientId ?? '' };
   return formatTable(byName(rows), [
     { title: 'SUBSCRIPTION', cell: (row) => row.name },
-    ...(rows.some(client.cell) ? [client] : []),
+    { title: 'CLIENT', cell: (row) => row.clientId ?? '', isOptional: true },
     { title: 'TOPIC', cell: (row) => row.topic },
-    ...backlogColumns(rows),
+    ...BACKLOG_COLUMNS,
     { title: 'COMMITTED', cell: (row) => row.committedOffset },
     ...rates,
   ]);
@@ -113,7 +112,6 @@ function subscriptions(rows: SubscriptionStats[], rates: Column<Backlog>[]): str
 /** A topic that retains nothing shows only in its subscriptions. */
 function topics(all: TopicStats[]): string[] {
   const rows = all.filter(({ retained }) => retained > 0);
-  if (rows.length === 0) return [];
   return formatTable(byName(rows), [
     { title: 'TOPIC', cell: (row) => row.name },
     { title: 'RETAINED', cell: (row) => row.retained },
@@ -132,16 +130,6 @@ function byName<Row extends { name: string }>(rows: Row[]): Row[] {
   return rows.toSorted((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 }
 
-function inDoubt(rows: Stats['prepared']): string[] {
-  if (rows.length === 0) return [];
-  return formatTable(rows, [
-    { title: 'IN DOUBT', cell: (row) => row.xid },
-    { title: 'AGE', cell: (row) => formatDuration(row.age), align: 'right' },
-    { title: 'SENDS', cell: (row) => row.sends },
-    { title: 'ACKS', cell: (row) => row.acks },
-  ]);
-}
-
 function diskUse(total: number, disk: DiskStats): string[] {
   const limit = disk.maxBytes === undefined ? '' : ` of at most ${formatBytes(disk.maxBytes)}`;
   const free = disk.freeBytes === undefined ? '' : `, with ${formatBytes(disk.freeBytes)} free on its file system`;
@@ -155,7 +143,6 @@ function diskUse(total: number, disk: DiskStats): string[] {
 }
 
 function holders(rows: SpaceHolder[]): string[] {
-  if (rows.length === 0) return [];
   const table = formatTable(rows.slice(0, HOLDERS_SHOWN), [
     { title: 'HELD BY', cell: describeHolder },
     { title: 'MESSAGES', cell: (row) => row.messages },

@@ -5,9 +5,10 @@ import { unbindDatabases } from '../xa/ownership.js';
 import type { Outcome } from '../xa/resource.js';
 import { ownerOf } from '../xa/xid.js';
 import { UsageError } from './exit.js';
-import { formatDuration, formatTable, printable } from './format.js';
+import { formatTable, printable } from './format.js';
 import { storeCommand, withStore, type StoreFlags } from './open.js';
 import { note, writeLines } from './output.js';
+import { PREPARED_COLUMNS } from './stats-report.js';
 
 type Action = 'list' | Outcome | 'forget';
 
@@ -51,9 +52,7 @@ async function list(connection: Connection, { json }: Flags): Promise<void> {
     formatTable(rows, [
       { title: 'XID', cell: (row) => row.xid },
       { title: 'MANAGER', cell: (row) => row.manager ?? '-' },
-      { title: 'AGE', cell: (row) => formatDuration(row.age), align: 'right' },
-      { title: 'SENDS', cell: (row) => row.sends },
-      { title: 'ACKS', cell: (row) => row.acks },
+      ...PREPARED_COLUMNS,
     ]),
   );
 }

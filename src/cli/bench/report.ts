@@ -41,7 +41,7 @@ export function formatReport({ directory, bodies, rate, results }: Report): stri
     '',
     ...formatTable(results, [
       { title: 'WORKLOAD', cell: (row) => row.kind },
-      ...(allSynced ? [] : [{ title: 'FSYNC', cell: (row: Result) => policyName(row.fsync) }]),
+      { title: 'FSYNC', cell: (row) => (allSynced ? '' : policyName(row.fsync)), isOptional: true },
       figure('IN FLIGHT', (row) => row.inFlight),
       figure('MESSAGES/S', (row) => row.store.perSecond),
       figure('DISK LIMIT', (row) => row.disk?.perSecond ?? '-'),

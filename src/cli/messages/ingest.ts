@@ -1,7 +1,9 @@
 import { constants } from 'node:buffer';
 import { type Readable, addAbortSignal } from 'node:stream';
+import type { Connection } from '../../client/types.js';
 import type { Destination } from '../../model/destination.js';
-import type { BatchEntry } from '../../model/options.js';
+import { ignore } from '../../model/errors.js';
+import type { BatchEntry, Progress } from '../../model/options.js';
 import { plural } from '../format.js';
 import { type StoreFlags, withStore } from '../open.js';
 import { withProgress } from '../progress.js';
@@ -48,7 +50,7 @@ export async function ingest({ store, flags, to, file, deduplicates, parse }: In
     }
   };
 
-  const sendAll = async (sender: BatchSender, signal: AbortSignal, report: (done: number) => void): Promise<void> => {
+  const sendAll = async (sender: BatchSender, signal: AbortSignal, report: (at: Progress) => void): Promise<void> => {
     let done = 0;
     for await (const chunk of chunksOf(stream, sender, signal)) {
       const texts = chunk === undefined ? splitter.end() : splitter.push(chunk);
@@ -56,30 +58,19 @@ export async function ingest({ store, flags, to, file, deduplicates, parse }: In
         if (signal.aborted) throw interrupted(sender, signal);
         more = await fill(sender, texts);
       }
-      report((done += chunk?.length ?? 0));
+      report({ done: (done += chunk?.length ?? 0), total });
     }
   };
 
-  try {
-    return await withStore(
-      store,
-      flags,
-      async (connection, signal) => {
-        const sender = new BatchSender(connection, to, deduplicates);
-        // A bar would overwrite what is being typed.
-        if (total === 0 && process.stdin.isTTY) await sendAll(sender, signal, () => undefined);
-        else
-          await withProgress('Sending', 'bytes', (report) =>
-            sendAll(sender, signal, (done) => report({ done, total })),
-          );
-        const skipped = sender.repeats === 0 ? '' : ` Skipped ${plural(sender.repeats, 'repeat')}.`;
-        return `${plural(sender.sent, 'message')} to ${nameOf(to)}.${skipped}`;
-      },
-      { create: true },
-    );
-  } finally {
-    stream.destroy();
-  }
+  const use = async (connection: Connection, signal: AbortSignal): Promise<string> => {
+    const sender = new BatchSender(connection, to, deduplicates);
+    // A bar would overwrite what is being typed.
+    if (total === 0 && process.stdin.isTTY) await sendAll(sender, signal, ignore);
+    else await withProgress('Sending', 'bytes', (report) => sendAll(sender, signal, report));
+    const skipped = sender.repeats === 0 ? '' : ` Skipped ${plural(sender.repeats, 'repeat')}.`;
+    return `${plural(sender.sent, 'message')} to ${nameOf(to)}.${skipped}`;
+  };
+  return withStore(store, flags, use, { create: true }).finally(() => stream.destroy());
 }
 
 /** Ends with `undefined`. */

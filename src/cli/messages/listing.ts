@@ -22,7 +22,7 @@ export function addListingOptions(command: Command): Command {
 /** Prints messages without taking them. Resolves with how many. */
 export function list(store: string, from: Destination, flags: ListingFlags): Promise<number> {
   const { max = Infinity, offset: range, ...rest } = flags;
-  return withSelection(store, from, rest, async (connection, selection, signal) => {
+  return withSelection(store, from, { ...rest, readOnly: true }, async (connection, selection, signal) => {
     if (selection.subscription === undefined) await checkExists(connection, from);
     async function* lines(report: (count: number) => void): AsyncGenerator<Line> {
       if (max === 0) return;

@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { Message } from '../../client/types.js';
 import type { Line } from '../output.js';
 import { formatJson } from './json.js';
@@ -11,8 +11,8 @@ export interface RenderFlags {
 
 export function addRenderOptions(command: Command): Command {
   return command
-    .addOption(new Option('--json', 'print every body as one line of JSON, including text bodies'))
-    .addOption(new Option('--full', 'print headers and body as one JSON object, as export does'));
+    .option('--json', 'print every body as one line of JSON, including text bodies')
+    .option('--full', 'print headers and body as one JSON object, as export does');
 }
 
 export function render(message: Message, { json, full }: RenderFlags): Line {

@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { Connection } from '../../client/types.js';
 import { type Destination, formatDestination } from '../../model/destination.js';
 import { SpoolError, hasCode, show } from '../../model/errors.js';
@@ -8,41 +8,26 @@ import { printable } from '../format.js';
 import { type StoreFlags, withStore } from '../open.js';
 import { addCondition, destination, selector } from '../parsers.js';
 
-export type FilterFlags = Pick<Selection, 'selector' | 'where'>;
+type Filter = Pick<Selection, 'selector' | 'where'>;
 
-export function selectorOption(): Option {
-  return new Option('--selector <selector>', 'only messages that match this JMS selector').argParser(selector);
+export function addFilterOptions(command: Command): Command {
+  return command
+    .option('--selector <selector>', 'only messages that match this JMS selector', selector)
+    .option('--where <name=value>', 'only messages whose property has this value; repeatable', addCondition);
 }
 
-export function whereOption(): Option {
-  return new Option('--where <name=value>', 'only messages whose property has this value; repeatable').argParser(
-    addCondition,
-  );
-}
-
-export function filterOf({ selector, where }: FilterFlags): FilterFlags {
+export function filterOf({ selector, where }: Filter): Filter {
   return { selector, ...(where !== undefined && { where }) };
 }
 
 export function addSelectionOptions(command: Command): Command {
-  return command
+  return addFilterOptions(command)
     .argument('<queue>', 'a queue, or topic:NAME', destination)
-    .addOption(selectorOption())
-    .addOption(whereOption())
     .option('--subscription <name>', "for a topic: use this subscription's backlog instead of the retained messages");
 }
 
 export function addDryRunOption(command: Command): Command {
   return command.option('--dry-run', 'print how many messages would be affected, and change nothing');
-}
-
-export interface DryRunFlags {
-  dryRun?: boolean;
-}
-
-/** A dry run opens the store as a command that only reads. */
-export function forDryRun<Flags extends DryRunFlags>(flags: Flags): Flags & StoreFlags {
-  return { ...flags, readOnly: flags.dryRun };
 }
 
 /** Runs `use` on a store with the backlog that the flags select. */

@@ -80,7 +80,7 @@ export class Coordinator {
       this.#resourceSet.begin(this.xid).then((begun) => this.#call(work, begun), this.#handled.reject);
       result = (await this.#handled.promise) as T;
       this.#checkNotAborted();
-      scope.end();
+      scope.hasEnded = true;
       const [first] = this.#branches;
       this.#isDatabaseOnly =
         received === 0 && !scope.hasSent && !this.#resourceSet.twoPhase && first.prepareAlone !== undefined;
@@ -160,7 +160,7 @@ export class Coordinator {
   }
 
   #rollBackDatabases(): Promise<void> {
-    this.#scope.end();
+    this.#scope.hasEnded = true;
     this.#rollingBack ??= runAll(this.#branches, rollback).catch(() => {
       this.unfinished = true;
     });

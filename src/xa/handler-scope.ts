@@ -13,26 +13,15 @@ export type StoreBranch = Pick<Transaction, 'send' | 'sendBatch' | 'cancel' | 'p
 export type SignalSource = { readonly signal: AbortSignal };
 
 /** A class, because an object literal with a getter is slow to make and to collect. */
-class ScopedTransaction implements GlobalTransaction {
-  readonly send: Transaction['send'];
-  readonly sendBatch: Transaction['sendBatch'];
-  readonly cancel: Transaction['cancel'];
-  readonly #signalSource: SignalSource;
+class LazySignal implements SignalSource {
+  readonly #source: SignalSource;
 
-  constructor(
-    send: Transaction['send'],
-    sendBatch: Transaction['sendBatch'],
-    cancel: Transaction['cancel'],
-    signalSource: SignalSource,
-  ) {
-    this.cancel = cancel;
-    this.send = send;
-    this.sendBatch = sendBatch;
-    this.#signalSource = signalSource;
+  constructor(source: SignalSource) {
+    this.#source = source;
   }
 
   get signal(): AbortSignal {
-    return this.#signalSource.signal;
+    return this.#source.signal;
   }
 }
 
@@ -41,27 +30,19 @@ export class HandlerScope {
   readonly tx: GlobalTransaction;
   readonly sending = new TaskGroup();
   hasSent = false;
+  /** Once set, `tx` refuses all calls. */
+  hasEnded = false;
   readonly #warn: Warn;
   #failure: { error: unknown } | undefined;
-  #ended = false;
   readonly #onFailure = (error: unknown): void => void (this.#failure ??= { error });
 
   constructor(store: StoreBranch, signalSource: SignalSource, warn: Warn) {
     this.#warn = warn;
-    this.tx = new ScopedTransaction(
-      (to, body, options) => this.#track(() => store.send(to, body, options)),
-      (to, messages) => this.#track(() => store.sendBatch(to, messages)),
-      (from, ref) => this.#cancel(() => store.cancel(from, ref)),
-      signalSource,
-    );
-  }
-
-  get hasEnded(): boolean {
-    return this.#ended;
-  }
-
-  end(): void {
-    this.#ended = true;
+    this.tx = Object.assign<LazySignal, Omit<GlobalTransaction, 'signal'>>(new LazySignal(signalSource), {
+      send: (to, body, options) => this.#track(() => store.send(to, body, options)),
+      sendBatch: (to, messages) => this.#track(() => store.sendBatch(to, messages)),
+      cancel: (from, ref) => this.#cancel(() => store.cancel(from, ref)),
+    });
   }
 
   /** Throws the error of the first send that failed. Requires: no send is in flight. */
@@ -70,7 +51,7 @@ export class HandlerScope {
   }
 
   #cancel(cancel: () => void): void {
-    if (this.#ended) throw hasEnded();
+    if (this.hasEnded) throw tooLate();
     this.hasSent = true;
     try {
       cancel();
@@ -81,8 +62,8 @@ export class HandlerScope {
   }
 
   #track<T>(send: () => Promise<T>): Promise<T> {
-    if (this.#ended) {
-      const late = Promise.reject(hasEnded());
+    if (this.hasEnded) {
+      const late = Promise.reject(tooLate());
       // If it is not awaited, it must neither end the process nor vanish unseen.
       late.catch(this.#warn);
       return late;
@@ -94,6 +75,6 @@ export class HandlerScope {
   }
 }
 
-function hasEnded(): SpoolError {
+function tooLate(): SpoolError {
   return new SpoolError('ILLEGAL_STATE', "This transaction's handler has ended or timed out.");
 }

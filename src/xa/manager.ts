@@ -1,6 +1,14 @@
 import { HandlerTransaction } from '../client/consume/transaction.js';
 import { HandlerMarker, SharedWait, awaitUnlessDeadlocked } from '../client/deadlock.js';
-import type { BatchOptions, Connection, Listener, ListenOptions, Message, Transaction } from '../client/types.js';
+import type {
+  BatchOptions,
+  Claim,
+  Connection,
+  Listener,
+  ListenOptions,
+  Message,
+  Transaction,
+} from '../client/types.js';
 import { checkSignal, checkWait, onWaitEnd } from '../client/wait.js';
 import { checkInteger, checkOptions, invalid } from '../model/checks.js';
 import type { Target } from '../model/destination.js';
@@ -12,7 +20,7 @@ import { nextTick } from '../util/timers.js';
 import { Coordinator, type ManagerContext, type Work } from './coordinator.js';
 import { wrapError } from './errors.js';
 import { checkResources, ResourceSet } from './resource-set.js';
-import { bindDatabases, claimName, reportInherited, unbindDatabases, type Claim } from './ownership.js';
+import { bindDatabases, claimName, reportInherited, unbindDatabases } from './ownership.js';
 import { reconcile } from './reconcile.js';
 import { RecoveryScheduler } from './recovery-scheduler.js';
 import type { Handles, Resource } from './resource.js';
@@ -91,11 +99,12 @@ export class TransactionManager<R extends Resources = Resources> implements Asyn
     checkSignal(signal);
 
     const claim = await claimName(connection, name);
+    const warn = warningEmitter(connection);
     let resourceSet: ResourceSet | undefined;
     try {
-      resourceSet = await ResourceSet.open(resources, warningEmitter(connection));
+      resourceSet = await ResourceSet.open(resources, warn);
       await bindDatabases(connection, name, resourceSet);
-      await reportInherited(connection, name, warningEmitter(connection));
+      await reportInherited(connection, name, warn);
       const manager = new TransactionManager<R>(connection, name, claim, resourceSet, recoveryInterval);
       await manager.#recovery.start(signal);
       return manager;

@@ -1,10 +1,8 @@
-import type { Connection } from '../client/types.js';
+import type { Claim, Connection } from '../client/types.js';
 import { hasCode, show, SpoolError } from '../model/errors.js';
 import type { ResourceSet } from './resource-set.js';
 import type { Warn } from './resource.js';
 import { checkManagerName, ownerOf, prefixOf } from './xid.js';
-
-export type Claim = Awaited<ReturnType<Connection['claim']>>;
 
 const keyOf = (name: string): string => `xa:${name}`;
 
@@ -88,13 +86,8 @@ export async function unbindDatabases(connection: Connection, name: string): Pro
 /** A backup or a repaired copy has a new id. The original may have settled these since, and deleted the evidence. */
 export async function reportInherited(connection: Connection, name: string, warn: Warn): Promise<void> {
   for (const { xid, own } of await preparedUnder(connection, name)) {
-    if (own) continue;
-    warn(
-      new SpoolError(
-        'IN_DOUBT',
-        `${xid} was prepared in the original store, of which this store is a copy. Commit it or roll it back with \`spoolmq xa\`.`,
-      ),
-    );
+    const problem = `${xid} was prepared in the original store, of which this store is a copy.`;
+    if (!own) warn(new SpoolError('IN_DOUBT', `${problem} Commit it or roll it back with \`spoolmq xa\`.`));
   }
 }
 

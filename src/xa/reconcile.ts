@@ -15,82 +15,55 @@ export async function reconcile(
   participants: readonly Participant[],
   xids: Xids,
 ): Promise<void> {
-  const pass = new RecoveryPass(xa, xids);
+  const isRetired = xids.retired();
+  const failures: unknown[] = [];
+  const tryStep = <T>(step: () => Promise<T>): Promise<T | undefined> =>
+    step().catch((error: unknown) => void failures.push(error));
+  const listBranches = (database: Participant): Promise<string[] | undefined> =>
+    tryStep(async () => (await database.list(xids.prefix)).filter((id) => isRetired(xidOfBranch(id))));
+
+  const branches = await Promise.all(participants.map(listBranches));
+  // Ask the store even if a database failed. If the store's connection is closed, that error stops the retries.
+  const prepared = (await xa.recover()).filter(isRetired);
   const [first] = participants;
-  if (first.twoPhase) await pass.followStore(participants as TwoPhaseParticipant[]);
-  else await pass.followDatabase(first);
-  if (pass.failures.length > 0) throw pass.failures[0];
-}
+  if (first.twoPhase) await followStore(participants as TwoPhaseParticipant[]);
+  else if (branches[0] !== undefined) await followDatabase(first, new Set(branches[0]));
+  if (failures.length > 0) throw failures[0];
 
-class RecoveryPass {
-  readonly failures: unknown[] = [];
-  readonly #xa: PreparedTransactions;
-  readonly #prefix: string;
-  readonly #isRetired: (xid: string) => boolean;
-
-  constructor(xa: PreparedTransactions, xids: Xids) {
-    this.#xa = xa;
-    this.#prefix = xids.prefix;
-    this.#isRetired = xids.retired();
-  }
-
-  async followDatabase(database: MarkerParticipant): Promise<void> {
-    const listed = await this.#tryStep(() => this.#list(database));
-    // Ask the store even if the database failed. If the store's connection is closed, that error stops the retries.
-    const prepared = await this.#prepared();
-    if (listed === undefined) return;
-    const markers = new Set(listed);
+  async function followDatabase(database: MarkerParticipant, markers: Set<string>): Promise<void> {
     for (const xid of prepared) {
       const marker = branchId(xid, 0);
       // While the store still has the xid, the marker is the only record of its outcome.
       markers.delete(marker);
-      await this.#tryStep(async () => {
+      await tryStep(async () => {
         const outcome = await database.outcome(marker);
-        await this.#settle(xid, outcome);
+        await settle(xa, xid, outcome);
         if (outcome === 'commit') markers.add(marker);
       });
     }
     if (markers.size > 0) await database.forget([...markers]);
   }
 
-  async followStore(databases: readonly TwoPhaseParticipant[]): Promise<void> {
-    const branches = await Promise.all(databases.map((database) => this.#tryStep(() => this.#list(database))));
-    const decided = new Set(await this.#prepared());
+  async function followStore(databases: readonly TwoPhaseParticipant[]): Promise<void> {
+    const decided = new Set(prepared);
     const complete = new Set(branches.includes(undefined) ? [] : decided);
     for (const [index, database] of databases.entries()) {
       for (const id of branches[index] ?? []) {
         const xid = xidOfBranch(id);
         const outcome = decided.has(xid) ? 'commit' : 'rollback';
-        const settled = await this.#tryStep(() => database.settle(id, outcome).then(() => true));
+        const settled = await tryStep(async () => database.settle(id, outcome).then(() => true));
         if (!settled) complete.delete(xid);
       }
     }
     // The store's commit erases the decision, so it waits until no database can need it.
-    await Promise.all([...complete].map((xid) => this.#tryStep(() => this.#settle(xid, 'commit'))));
+    await Promise.all([...complete].map((xid) => tryStep(() => settle(xa, xid, 'commit'))));
   }
+}
 
-  async #list(database: Participant): Promise<string[]> {
-    return (await database.list(this.#prefix)).filter((id) => this.#isRetired(xidOfBranch(id)));
-  }
-
-  async #prepared(): Promise<string[]> {
-    return (await this.#xa.recover()).filter(this.#isRetired);
-  }
-
-  async #settle(xid: string, outcome: Outcome): Promise<void> {
-    try {
-      await this.#xa[outcome](xid);
-    } catch (error) {
-      if (!hasCode(error, 'NOT_FOUND')) throw error;
-    }
-  }
-
-  async #tryStep<T>(step: () => Promise<T>): Promise<T | undefined> {
-    try {
-      return await step();
-    } catch (error) {
-      this.failures.push(error);
-      return undefined;
-    }
+async function settle(xa: PreparedTransactions, xid: string, outcome: Outcome): Promise<void> {
+  try {
+    await xa[outcome](xid);
+  } catch (error) {
+    if (!hasCode(error, 'NOT_FOUND')) throw error;
   }
 }

@@ -85,19 +85,15 @@ export class ResourceSet {
     const branches: Branch[] = [];
     const handles: Record<string, unknown> = {};
     try {
-      for (let i = 0; i < this.#members.length; i++) {
-        const { key, participant } = this.#members[i];
-        const branch = await participant.begin(branchId(xid, i));
+      for (const { key, participant } of this.#members) {
+        const branch = await participant.begin(branchId(xid, branches.length));
         branches.push(branch);
         handles[key] = branch.handle;
       }
     } catch (error) {
       await Promise.allSettled(branches.map((branch) => branch.rollback()));
-      throw toSpoolError(
-        'DISCONNECTED',
-        `Resource ${show(this.#members[branches.length].key)} could not begin a transaction`,
-        error,
-      );
+      const { key } = this.#members[branches.length];
+      throw toSpoolError('DISCONNECTED', `Resource ${show(key)} could not begin a transaction`, error);
     } finally {
       unlock();
     }

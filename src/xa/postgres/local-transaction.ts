@@ -62,7 +62,7 @@ export class LocalTransaction {
   }
 
   /** Closes the handle, waits for queries that the handler did not await, and runs `last`. Rejects if any failed. */
-  async finish(last?: (connection: PooledConnection) => Promise<unknown>): Promise<void> {
+  async finish(last?: () => Promise<unknown>): Promise<void> {
     this.#guard.close();
     this.#isFinishing = true;
     try {
@@ -71,7 +71,7 @@ export class LocalTransaction {
       if (this.#streamed) await this.connection.query('SELECT').catch((error: unknown) => this.#guard.failed(error));
       this.#guard.checkFinished();
       this.connection.checkConnected();
-      await last?.(this.connection);
+      await last?.();
     } finally {
       this.#isFinishing = false;
     }

@@ -1,4 +1,4 @@
-import { SpoolError } from '../../model/errors.js';
+import { ignore, SpoolError } from '../../model/errors.js';
 import { wrapError } from '../errors.js';
 import type { Branch, MarkerParticipant } from '../resource.js';
 import { fromServer, literal, type PgResult, type PostgresHandle } from './driver.js';
@@ -50,7 +50,7 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
     identity: server.identity,
     generation: table.oid,
     listPrepared: (prefix) => server.listPrepared(prefix),
-    begin: async (id) => new MarkerBranch(await LocalTransaction.begin(server), insert(id), commit),
+    begin: async (id) => branch(await LocalTransaction.begin(server), insert(id), commit),
     async list(prefix) {
       const [{ ids }] = (await runReadCommitted(list, prefix)).rows as { ids: string | null }[];
       return ids?.split('\n') ?? [];
@@ -67,50 +67,29 @@ export async function openWithMarkers(server: Server): Promise<MarkerParticipant
   };
 }
 
-class MarkerBranch implements Branch<PostgresHandle> {
-  readonly handle: PostgresHandle;
-  readonly #transaction: LocalTransaction;
-  readonly #insert: string;
-  readonly #commit: string;
-
-  constructor(transaction: LocalTransaction, insert: string, commit: string) {
-    this.handle = transaction.handle;
-    this.#transaction = transaction;
-    this.#insert = insert;
-    this.#commit = commit;
-  }
-
-  /** The marker comes last, because no query may precede a handler's SET TRANSACTION. */
-  prepare(): Promise<void> {
-    return this.#transaction.finish(async (connection) => {
-      const { rows } = await connection.query(`${this.#transaction.epilogue}; ${this.#insert}; ${HAS_FOREIGN_TABLES}`);
-      if (rows.length > 0) await refuseForeignWrites(connection);
-    });
-  }
-
-  interrupt(): void {
-    this.#transaction.interrupt();
-  }
-
-  commit(): Promise<void> {
-    const { connection } = this.#transaction;
-    // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.
-    return connection.query(this.#commit).then(
-      () => connection.release(),
-      async (error: unknown) => {
-        if (await connection.refused(error)) {
-          connection.release();
-          throw wrapError('ROLLED_BACK', 'PostgreSQL refused to commit', error);
-        }
-        connection.destroy();
-        throw error;
-      },
-    );
-  }
-
-  rollback(): Promise<void> {
-    return this.#transaction.rollback();
-  }
+function branch(transaction: LocalTransaction, insertMarker: string, commit: string): Branch<PostgresHandle> {
+  const { connection } = transaction;
+  return {
+    handle: transaction.handle,
+    // The marker comes last, because no query may precede a handler's SET TRANSACTION.
+    prepare: () =>
+      transaction.finish(async () => {
+        const { rows } = await connection.query(`${transaction.epilogue}; ${insertMarker}; ${HAS_FOREIGN_TABLES}`);
+        if (rows.length > 0) await refuseForeignWrites(connection);
+      }),
+    interrupt: () => transaction.interrupt(),
+    async commit() {
+      const refusal = await connection.finish(() =>
+        // COMMIT alone raises no error in a transaction that has failed, but the SET before it does.
+        connection.query(commit).then(ignore, async (error: unknown) => {
+          if (await connection.refused(error)) return wrapError('ROLLED_BACK', 'PostgreSQL refused to commit', error);
+          throw error;
+        }),
+      );
+      if (refusal) throw refusal;
+    },
+    rollback: () => transaction.rollback(),
+  };
 }
 
 /** A foreign server commits its rows before this one commits the marker, so the two commits are not atomic. */

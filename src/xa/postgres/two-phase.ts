@@ -47,14 +47,7 @@ export function openTwoPhase(server: Server): TwoPhaseParticipant<PostgresHandle
 function branch(transaction: LocalTransaction, id: string): Branch<PostgresHandle> {
   const { connection } = transaction;
   let state: 'open' | 'prepared' | 'unknown' = 'open';
-  const end = (outcome: Outcome): Promise<void> =>
-    settle(connection, id, outcome).then(
-      () => connection.release(),
-      (error: unknown) => {
-        connection.destroy();
-        throw error;
-      },
-    );
+  const end = (outcome: Outcome): Promise<void> => connection.finish(() => settle(connection, id, outcome));
   return {
     handle: transaction.handle,
     async prepare() {
@@ -81,8 +74,8 @@ function branch(transaction: LocalTransaction, id: string): Branch<PostgresHandl
   };
 }
 
-function settle(connection: PooledConnection, id: string, outcome: Outcome): Promise<unknown> {
-  return connection.query(`${outcome === 'commit' ? 'COMMIT' : 'ROLLBACK'} PREPARED ${literal(id)}`);
+async function settle(connection: PooledConnection, id: string, outcome: Outcome): Promise<void> {
+  await connection.query(`${outcome === 'commit' ? 'COMMIT' : 'ROLLBACK'} PREPARED ${literal(id)}`);
 }
 
 /** SQLSTATE 53200 means any lack of memory, so the routine is checked too. */

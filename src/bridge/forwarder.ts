@@ -63,17 +63,17 @@ export class Forwarder implements Bridge, ConnectionChild {
   fail(error: Error): void {
     this.#error ??= error;
     this.#stop();
-    this.#abandonSend();
+    this.abandon();
   }
 
   abandon(): void {
-    this.#abandonSend();
+    this.#sending?.resolve({ confirmed: [] });
   }
 
   async close(options: Wait = {}): Promise<void> {
     checkWait(options);
     this.#stop();
-    await awaitClosing(this.#source.clock, this.stopped, options, () => this.#abandonSend());
+    await awaitClosing(this.#source.clock, this.stopped, options, () => this.abandon());
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -85,10 +85,6 @@ export class Forwarder implements Bridge, ConnectionChild {
     this.#backoff.cancel();
     this.#source.cancelReceive();
     this.#wake();
-  }
-
-  #abandonSend(): void {
-    this.#sending?.resolve({ confirmed: [] });
   }
 
   async #run(): Promise<void> {

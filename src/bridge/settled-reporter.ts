@@ -95,18 +95,16 @@ export class SettledReporter {
   }
 
   #report(progress: Progress): Promise<void> {
-    return progress.reports.run(() => this.#reportNow(progress));
-  }
-
-  async #reportNow(progress: Progress): Promise<void> {
     const { source, target, origin, to } = this.#ends;
     const { from: destination } = progress;
-    progress.settled = Infinity;
-    const offset = await source.settledOffset(destination, origin.subscription ?? null);
-    await target.settleOrigin(to ?? destination, { ...origin, destination, offset });
-    progress.settled = offset;
-    if (offset < progress.gapBelow) return;
-    progress.gapBelow = 0;
-    this.#withGaps.delete(progress);
+    return progress.reports.run(async () => {
+      progress.settled = Infinity;
+      const offset = await source.settledOffset(destination, origin.subscription ?? null);
+      await target.settleOrigin(to ?? destination, { ...origin, destination, offset });
+      progress.settled = offset;
+      if (offset < progress.gapBelow) return;
+      progress.gapBelow = 0;
+      this.#withGaps.delete(progress);
+    });
   }
 }

@@ -6,6 +6,7 @@ import { FIRST_HAND, type Origin } from '../model/headers.js';
 import type { BatchEntry } from '../model/options.js';
 import type { Delivery } from '../model/provider.js';
 import type { Clock } from '../platform/clock.js';
+import { getOrCreate } from '../util/maps.js';
 import type { SettledReporter } from './settled-reporter.js';
 
 export interface SendResult {
@@ -60,10 +61,7 @@ export class TargetSender {
     if (!this.#target.capabilities.atomicTransactions) return deliveries.map((delivery) => [delivery]);
     if (this.#to !== undefined) return [deliveries];
     const byName = new Map<string, Delivery[]>();
-    for (const delivery of deliveries) {
-      const { name } = delivery.envelope.destination;
-      (byName.get(name) ?? byName.set(name, []).get(name))?.push(delivery);
-    }
+    for (const delivery of deliveries) getOrCreate(byName, delivery.envelope.destination.name, () => []).push(delivery);
     return [...byName.values()];
   }
 

@@ -87,7 +87,7 @@ export function isHistory(from: Destination, { subscription }: Selection): boole
   return from.kind === 'topic' && subscription === undefined;
 }
 
-function otherTopic({ name, topic }: Subscription['spec'], from: Destination): SpoolError {
+export function otherTopic({ name, topic }: Subscription['spec'], from: Destination): SpoolError {
   return new SpoolError(
     'NOT_FOUND',
     `The subscription ${show(name)} is on the topic ${topic}, not ${formatDestination(from)}.`,

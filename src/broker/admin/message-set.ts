@@ -26,9 +26,9 @@ export class MessageSet {
   /** About the most memory that it takes. A set with gaps may need a bit for each offset between its ends. */
   get bytes(): number {
     let bytes = 0;
-    for (const offsets of this.#offsets.values()) {
-      const span = offsets.size === 0 ? 0 : offsets.last() + 1 - offsets.next(0);
-      bytes += BYTES_PER_LOG + (span === offsets.size ? 0 : span / 8);
+    for (const [log, { size }] of this.#offsets) {
+      const [from, to] = this.rangeIn(log);
+      bytes += BYTES_PER_LOG + (to - from === size ? 0 : (to - from) / 8);
     }
     return bytes;
   }
@@ -40,6 +40,12 @@ export class MessageSet {
   /** The members in one log. Changing the result changes this set. */
   in(log: ReadonlyLog): OffsetSet {
     return getOrCreate(this.#offsets, log, () => new OffsetSet());
+  }
+
+  /** The half-open range of offsets that has all the members in one log. */
+  rangeIn(log: ReadonlyLog): [number, number] {
+    const offsets = this.in(log);
+    return offsets.size === 0 ? [0, 0] : [offsets.next(0), offsets.last() + 1];
   }
 
   without(other: MessageSet): MessageSet {

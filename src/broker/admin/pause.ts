@@ -1,11 +1,11 @@
-import { type Destination, formatDestination } from '../../model/destination.js';
-import { SpoolError, show } from '../../model/errors.js';
+import type { Destination } from '../../model/destination.js';
+import { SpoolError } from '../../model/errors.js';
 import { noSubscription, subscriptionKey } from '../../model/subscription.js';
 import { pauseKey } from '../../store/api/commands.js';
 import { Durability, type MessageStore } from '../../store/api/message-store.js';
 import { WriteBatch } from '../../store/api/write-batch.js';
 import type { Router } from '../routing/router.js';
-import { noDestination } from './backlog-finder.js';
+import { noDestination, otherTopic } from './backlog-finder.js';
 
 const MAX_PAUSED = 200_000;
 
@@ -43,12 +43,7 @@ function checkExists(store: MessageStore, router: Router, target: PauseTarget, m
     if (store.catalog.findLog(from) === undefined) throw noDestination(from);
     return;
   }
-  const topic = router.subscriptions.durable.get(subscriptionKey(clientId, name))?.spec.topic;
-  if (topic === undefined && !mayBeAbsent) throw noSubscription(clientId, name);
-  if (topic !== undefined && topic !== from.name) {
-    throw new SpoolError(
-      'NOT_FOUND',
-      `The subscription ${show(name)} is on the topic ${topic}, not ${formatDestination(from)}.`,
-    );
-  }
+  const spec = router.subscriptions.durable.get(subscriptionKey(clientId, name))?.spec;
+  if (spec === undefined && !mayBeAbsent) throw noSubscription(clientId, name);
+  if (spec !== undefined && spec.topic !== from.name) throw otherTopic(spec, from);
 }

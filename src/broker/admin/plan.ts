@@ -1,4 +1,5 @@
 import { type Destination, formatDestination, queue } from '../../model/destination.js';
+import type { Envelope } from '../../model/envelope.js';
 import { SpoolError, ignore } from '../../model/errors.js';
 import type { Change, Impact } from '../../model/admin/plan.js';
 import { Policies } from '../../model/policies.js';
@@ -22,7 +23,7 @@ import { findRemovable } from './dry-run.js';
 import { MessageSet } from './message-set.js';
 import { move } from './move.js';
 import { type Holdings, findLosses, holdingsOf } from './policy-losses.js';
-import { purge, purgeEach } from './purge.js';
+import { purge } from './purge.js';
 import { canReturn, redrive } from './redrive.js';
 import { replay } from './replay.js';
 import { configure } from './settings.js';
@@ -70,26 +71,18 @@ async function planRemoval(
   const find = (): Promise<DeliveryTracker[]> => finder.find(from, selection, caller, true);
   const selector = compileSelection(selection);
   const targets = new Map<string, Destination>(change.action === 'move' ? [['', change.to]] : []);
-  const counted = await findRemovable(
-    await find(),
-    change.action !== 'redrive'
-      ? selector
-      : (letter) => {
-          const source = letter.headers.failure?.from;
-          if (source === undefined || !canReturn(router, letter) || !(selector?.(letter) ?? true)) return false;
-          targets.set(formatDestination(source), source);
-          return true;
-        },
-    selection,
-  );
+  const isRedrivable = (letter: Envelope): boolean => {
+    const source = letter.headers.failure?.from;
+    if (source === undefined || !canReturn(router, letter) || !(selector?.(letter) ?? true)) return false;
+    targets.set(formatDestination(source), source);
+    return true;
+  };
+  const counted = await findRemovable(await find(), change.action === 'redrive' ? isRedrivable : selector, selection);
   const apply = async (): Promise<number> => {
     const trackers = await find();
     if (change.action === 'move') return move(services, trackers, change.to, {}, undefined, counted);
     if (change.action === 'redrive') return redrive(services, trackers[0], {}, undefined, counted);
-    // The messages of a selector may be scattered, and one record of all their ranges would have no bound.
-    return selector === undefined
-      ? purge(committer, trackers, undefined, counted)
-      : purgeEach(committer, trackers, counted);
+    return purge(committer, trackers, selector, counted);
   };
   return {
     count: counted.size,

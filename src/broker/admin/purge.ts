@@ -8,8 +8,8 @@ import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import { MessageSet } from './message-set.js';
 
 /**
- * Removes the messages that are neither in flight nor prepared, and resolves with their count. `only` narrows a purge
- * that has no selector.
+ * Removes the messages that are neither in flight nor prepared, and resolves with their count. With `only`, which
+ * holds what the selector chose earlier, it removes no others.
  * Requires: the trackers belong to one consumer group, and no other purge of it is under way.
  */
 export async function purge(
@@ -20,40 +20,22 @@ export async function purge(
 ): Promise<number> {
   const purged = (): number => trackers.reduce((sum, { ackState }) => sum + ackState.removed[Reason.purged], 0);
   const before = purged();
-  if (selector === undefined)
-    await purgeAll(
-      trackers.filter(({ ackState, isDiscarded }) => ackState.unacked.size > 0 && !isDiscarded),
-      only,
-    );
+  if (selector === undefined) await purgeAll(trackers, only);
   else {
+    // The messages of a selector may be scattered, and one record of all their ranges would have no bound.
     for (const tracker of trackers) {
-      const { store, ackState } = tracker;
-      await removeEach(committer, tracker, Reason.purged, (offset) =>
-        selector(store.read(ackState.log, offset, false)),
-      );
+      const { log } = tracker.ackState;
+      const choose = (offset: number): boolean =>
+        only?.in(log).has(offset) ?? selector(tracker.store.read(log, offset, false));
+      await removeEach(committer, tracker, Reason.purged, choose, only?.rangeIn(log));
     }
   }
   return purged() - before;
 }
 
-/** Removes those of `messages` that are neither in flight nor prepared, in small transactions. Resolves with their count. */
-export async function purgeEach(
-  committer: Committer,
-  trackers: readonly DeliveryTracker[],
-  messages: MessageSet,
-): Promise<number> {
-  let count = 0;
-  for (const tracker of trackers) {
-    const offsets = messages.in(tracker.ackState.log);
-    if (offsets.size === 0) continue;
-    const range = [offsets.next(0), offsets.last() + 1] as const;
-    count += await removeEach(committer, tracker, Reason.purged, (offset) => offsets.has(offset), range);
-  }
-  return count;
-}
-
 /** Writes one small record for a backlog of any length: the ranges between the messages that must stay. */
-async function purgeAll(trackers: readonly DeliveryTracker[], only: MessageSet | undefined): Promise<void> {
+async function purgeAll(all: readonly DeliveryTracker[], only: MessageSet | undefined): Promise<void> {
+  const trackers = all.filter(({ ackState, isDiscarded }) => ackState.unacked.size > 0 && !isDiscarded);
   if (trackers.length === 0) return;
   const batch = new WriteBatch();
   const spared =

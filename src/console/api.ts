@@ -4,11 +4,10 @@ import { checkOptions } from '../model/checks.js';
 import type { Destination } from '../model/destination.js';
 import { performance } from '../util/timers.js';
 import { forbidden, loginOf } from './access-control.js';
-import { PARAMETERS, applyChange, countChange } from './admin/changes.js';
+import { PARAMETERS, applyChange, countChange, permittedChange } from './admin/changes.js';
 import { checkRight, mayRead } from './admin/rights.js';
 import { sendDraft } from './admin/send.js';
 import { describeDestination, listSchedules, removeSchedule } from './admin/settings.js';
-import type { CountedAction } from './admin/wire.js';
 import { wholeOf } from './body.js';
 import { groupByReason } from './dead-letters.js';
 import { describeMessage, findMessage, listMessages, oneMessage, openMessage } from './messages.js';
@@ -17,7 +16,7 @@ import type { ConsoleRights } from './options.js';
 import { destinationOf, integerOf, scopeOf, subscriptionOf } from './query.js';
 import { type Reply, json } from './reply.js';
 import { Scanner, type Scope } from './scanner.js';
-import { MAX_SKIP, type Outcome, type Overview } from './wire.js';
+import { type CountedAction, MAX_SKIP, type Outcome, type Overview } from './wire.js';
 
 const PAUSE_PARAMETERS = new Set(['name', 'subscription', 'clientId']);
 const SEND_PARAMETERS = new Set(['name', 'kind']);
@@ -95,12 +94,13 @@ export function createApi(connection: Connection, monitor: Monitor): Map<string,
     }),
   };
   for (const action of Object.keys(PARAMETERS) as CountedAction[]) {
-    endpoints[`/api/${action}/count`] = write((query, rights, request) =>
-      countChange(connection, action, query, rights, loginOf(request)?.user),
-    );
-    endpoints[`/api/${action}`] = write(async (query, rights, request): Promise<Outcome> => ({
-      count: await applyChange(connection, action, query, rights, loginOf(request)?.user),
-    }));
+    const counted = (run: typeof applyChange | typeof countChange): Endpoint =>
+      write(async (query, rights, request) => {
+        const change = { ...permittedChange(action, query, rights), user: loginOf(request)?.user };
+        return run(connection, change, rights, query.get('ticket'));
+      });
+    endpoints[`/api/${action}/count`] = counted(countChange);
+    endpoints[`/api/${action}`] = counted(applyChange);
   }
   return new Map(Object.entries(endpoints));
 }

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { inspect } from 'node:util';
 import { stringifyExact } from '../util/json.js';
-import type { BodyPart } from './admin/wire.js';
+import type { BodyPart } from './wire.js';
 
 const PREVIEW_LENGTH = 160;
 const PART_LENGTH = 256 * 1024;

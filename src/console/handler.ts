@@ -88,19 +88,12 @@ class ConsoleApp {
     this.#open++;
     try {
       const rights = await this.#access.identify(request);
-      if (endpoint === undefined) return await (path === '/' ? this.#page() : this.#metrics());
-      return await endpoint.answer(query, rights, request);
+      if (endpoint !== undefined) return await endpoint.answer(query, rights, request);
+      if (path === '/') return (await import('./page.js')).PAGE;
+      const { renderMetrics } = await import('./metrics.js');
+      return await renderMetrics(await this.#monitor.stats().catch(() => undefined));
     } finally {
       this.#open--;
     }
-  }
-
-  async #page(): Promise<Reply> {
-    return (await import('./page.js')).PAGE;
-  }
-
-  async #metrics(): Promise<Reply> {
-    const { renderMetrics } = await import('./metrics.js');
-    return renderMetrics(await this.#monitor.stats().catch(() => undefined));
   }
 }

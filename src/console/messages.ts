@@ -2,12 +2,18 @@ import type { Connection, Message } from '../client/types.js';
 import { formatDestination, toDestination } from '../model/destination.js';
 import { SpoolError, show } from '../model/errors.js';
 import { mayWrite } from './admin/rights.js';
-import type { DeadLetterDetail, MessageSummary } from './admin/wire.js';
 import { cut, partOf, previewOf } from './body.js';
 import type { ConsoleRights } from './options.js';
 import type { Scanner, Scope } from './scanner.js';
 import { equals } from './selectors.js';
-import { type Field, type MessageDetail, type MessagePage, PAGE_SIZE } from './wire.js';
+import {
+  type DeadLetterDetail,
+  type Field,
+  type MessageDetail,
+  type MessagePage,
+  type MessageSummary,
+  PAGE_SIZE,
+} from './wire.js';
 
 const MAX_FIELD_LENGTH = 64 * 1024;
 
@@ -28,7 +34,7 @@ export function oneMessage(scope: Scope, id: string, offset: number): Scope {
 }
 
 export async function openMessage(scanner: Scanner, scope: Scope): Promise<Message> {
-  const found = await firstMatch(scanner, scope, () => true);
+  const found = await firstMatch(scanner, scope);
   if (found !== undefined) return found;
   throw new SpoolError('NOT_FOUND', 'This message is no longer here: it has been acknowledged, moved or removed.');
 }
@@ -43,16 +49,12 @@ export async function findMessage(
   const { from, selection } = scope;
   const search = async (): Promise<Message | undefined> => {
     if (from.kind === 'topic') {
-      return firstMatch(
-        scanner,
-        { ...scope, selection: { ...selection, selector: equals('JMSMessageID', text) } },
-        () => true,
-      );
+      return firstMatch(scanner, { ...scope, selection: { ...selection, selector: equals('JMSMessageID', text) } });
     }
     const indexed = (await connection.get(from, { id: text })) ?? (await connection.get(from, { key: text }));
     if (indexed !== null) return indexed;
     // A dead letter shows its key but is not indexed by it, so a queue of dead letters is read through.
-    const first = await firstMatch(scanner, scope, () => true);
+    const first = await firstMatch(scanner, scope);
     return first?.deadLetter && firstMatch(scanner, scope, ({ key }) => key === text);
   };
   const found = await search();
@@ -66,7 +68,7 @@ export async function findMessage(
 async function firstMatch(
   scanner: Scanner,
   scope: Scope,
-  matches: (message: Message) => boolean,
+  matches: (message: Message) => boolean = () => true,
 ): Promise<Message | undefined> {
   let found: Message | undefined;
   const end = await scanner.scan(scope, (message) => {

@@ -41,10 +41,7 @@ export class Scanner {
     });
   }
 
-  async #browse(
-    { from, selection, isVisible }: Scope,
-    visit: (message: Message) => boolean,
-  ): Promise<'all' | 'visitor'> {
+  async #browse({ from, selection, isVisible }: Scope, visit: (message: Message) => boolean): Promise<ScanEnd> {
     const session = this.#connection.createSession('auto');
     try {
       for await (const message of session.browse(from, selection)) {

@@ -1,7 +1,7 @@
 import { ClientConnection } from '../../client/connection.js';
 import { checkChange } from '../../client/plans.js';
 import type { Connection } from '../../client/types.js';
-import type { Change, Plan } from '../../model/admin/plan.js';
+import type { Change } from '../../model/admin/plan.js';
 import { checkOptions, invalid } from '../../model/checks.js';
 import { queue } from '../../model/destination.js';
 import { SpoolError } from '../../model/errors.js';
@@ -12,7 +12,7 @@ import type { ConsoleRights } from '../options.js';
 import { destinationOf, integerOf, scopeOf, subscriptionOf } from '../query.js';
 import { parseJson } from './json.js';
 import { checkRight } from './rights.js';
-import type { Count, CountedAction } from './wire.js';
+import type { Count, CountedAction, Outcome } from '../wire.js';
 
 const SELECTION = ['subscription', 'clientId', 'selector', 'id', 'offset'];
 
@@ -27,41 +27,29 @@ export const PARAMETERS: Record<CountedAction, string[]> = {
   policy: ['kind', 'policy'],
 };
 
-/** Counts the messages that an action would take. Its ticket binds the action to those messages, and to the user whose rights were checked. */
-export async function countChange(
-  connection: Connection,
-  action: CountedAction,
-  query: URLSearchParams,
-  rights: ConsoleRights,
-  user: string | undefined,
-): Promise<Count> {
-  const change = { ...permittedChange(action, query, rights), user };
-  const { ticket, count, retained, dropped } = await plan(connection, change, rights);
+/** Counts the messages that a change would take. Its ticket binds the change to those messages, and to its user. */
+export async function countChange(connection: Connection, change: Change, rights: ConsoleRights): Promise<Count> {
+  const { ticket, count, retained, dropped, sources, targets } =
+    await ClientConnection.planner(connection).plan(change);
+  // Only the broker knows the topics behind a wildcard, and where each dead letter returns to.
+  for (const source of sources) checkSource(rights, change, source);
+  for (const target of targets) checkRight(rights, 'write', target);
   return { ticket, count, retained, dropped };
 }
 
-/** Without a ticket in the query, it takes the messages that are there now. */
+/** Without a ticket, it takes the messages that are there now. */
 export async function applyChange(
   connection: Connection,
-  action: CountedAction,
-  query: URLSearchParams,
+  change: Change,
   rights: ConsoleRights,
-  user: string | undefined,
-): Promise<number> {
-  const change = { ...permittedChange(action, query, rights), user };
-  const ticket = query.get('ticket') ?? (await plan(connection, change, rights)).ticket;
-  return ClientConnection.planner(connection).applyPlan(change, ticket);
+  ticket: string | null,
+): Promise<Outcome> {
+  ticket ??= (await countChange(connection, change, rights)).ticket;
+  return { count: await ClientConnection.planner(connection).applyPlan(change, ticket) };
 }
 
-/** Only the broker knows the topics behind a wildcard, and where each dead letter returns to. */
-async function plan(connection: Connection, change: Change, rights: ConsoleRights): Promise<Plan> {
-  const made = await ClientConnection.planner(connection).plan(change);
-  for (const source of made.sources) checkSource(rights, change, source);
-  for (const target of made.targets) checkRight(rights, 'write', target);
-  return made;
-}
-
-function permittedChange(action: CountedAction, query: URLSearchParams, rights: ConsoleRights): Change {
+/** The change that a query asks for, if the visitor has the rights to what the query names. */
+export function permittedChange(action: CountedAction, query: URLSearchParams, rights: ConsoleRights): Change {
   checkRight(rights, 'admin', destinationOf(query));
   checkOptions('the query', Object.fromEntries(query), new Set(['name', 'ticket', ...PARAMETERS[action]]));
   const change = checkChange(changeOf(action, query));

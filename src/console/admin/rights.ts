@@ -20,8 +20,7 @@ const RIGHTS = {
   admin: [mayAdminister, 'You need admin rights to'],
 } as const;
 
-export function checkRight(rights: ConsoleRights, right: keyof typeof RIGHTS, ...destinations: Destination[]): void {
+export function checkRight(rights: ConsoleRights, right: keyof typeof RIGHTS, destination: Destination): void {
   const [has, refusal] = RIGHTS[right];
-  const refused = destinations.find((destination) => !has(rights, destination));
-  if (refused !== undefined) throw forbidden(`${refusal} ${formatDestination(refused)}.`);
+  if (!has(rights, destination)) throw forbidden(`${refusal} ${formatDestination(destination)}.`);
 }

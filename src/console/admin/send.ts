@@ -6,7 +6,7 @@ import { SpoolError } from '../../model/errors.js';
 import type { Properties } from '../../model/headers.js';
 import { HttpError } from '../reply.js';
 import { parseJson } from './json.js';
-import { DRAFT_TYPE, type Draft } from './wire.js';
+import { DRAFT_TYPE, type Draft } from '../wire.js';
 
 const MAX_DRAFT_BYTES = 2 ** 20;
 const FIELDS = new Set(['body', 'format', 'properties', 'key', 'group']);

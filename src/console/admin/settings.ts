@@ -7,7 +7,7 @@ import { Policies } from '../../model/policies.js';
 import { previewOf } from '../body.js';
 import type { ConsoleRights } from '../options.js';
 import { checkRight, mayAdminister, mayRead } from './rights.js';
-import { type DestinationInfo, type ScheduleRow, encodePolicy } from './wire.js';
+import { type DestinationInfo, type ScheduleRow, encodePolicy } from '../wire.js';
 
 export async function describeDestination(
   { admin }: Connection,

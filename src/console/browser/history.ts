@@ -58,16 +58,10 @@ export class History {
     while (samples[last].time - samples[from].time < RATE_MS && samples[from - 1]?.values[acks] >= 0) from--;
     if (from === last) return undefined;
     const rate = (field: Field): number => {
-      const index = this.#indexOf(key, field);
-      return perSecond(
-        [samples[from].time, samples[from].values[index]],
-        [samples[last].time, samples[last].values[index]],
-      );
+      const pointOf = ({ time, values }: Sample): Point => [time, values[this.#indexOf(key, field)]];
+      return perSecond(pointOf(samples[from]), pointOf(samples[last]));
     };
-    return {
-      enqueued: rate('enqueued'),
-      acknowledged: rate('acknowledged'),
-    };
+    return { enqueued: rate('enqueued'), acknowledged: rate('acknowledged') };
   }
 
   rates(key: string, field: Field): Point[] {

@@ -1,11 +1,11 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Overview } from '../wire.js';
 import { type Query, SILENCE, ask, encode } from './client.js';
 import { type Snapshot, takeSnapshot } from './snapshot.js';
 
 const MIN_PAUSE_MS = 1000;
 const MAX_PAUSE_MS = 5000;
-/** The pause is this many times as long as a look took, so that a large store is not kept busy with being watched. */
+/** A pause is this many times as long as the last answer took, so that a large store is not kept busy with being watched. */
 const PAUSE_FACTOR = 8;
 /** The page reports an outage after this long without an answer, or after three times as long as the last look took. */
 const [MIN_PATIENCE_MS, MAX_PATIENCE_MS] = [3000, 9000];
@@ -52,17 +52,38 @@ export function useSnapshot(revision: number): Loaded<Snapshot> {
   return loaded;
 }
 
-/** Asks once, and again when the query or `revision` changes. Meanwhile it has neither a value nor an error. */
-export function useAnswer<Value>(endpoint: string, query: Query, revision: number): Loaded<Value> {
+/**
+ * Asks once, and again when the query or `revision` changes. Until a query is answered it has no value and no error.
+ * It also asks again when `version` changes. However often that happens, one request runs at a time and a pause follows
+ * it, because the answer may take a long scan.
+ */
+export function useAnswer<Value>(endpoint: string, query: Query, revision: number, version?: string): Loaded<Value> {
   const question = `${endpoint}?${encode(query)}`;
   const [answer, setAnswer] = useState<Loaded<Value> & { question?: string }>({});
+  const [round, setRound] = useState(0);
+  const [answered, setAnswered] = useState<{ version?: string } | undefined>(undefined);
+  const latest = useRef(version);
+  latest.current = version;
   useEffect(() => {
     let isCurrent = true;
+    let timer: number | undefined;
+    const [start, asked] = [performance.now(), latest.current];
+    const finish = (loaded: Loaded<Value>): void => {
+      if (!isCurrent) return;
+      setAnswer({ question, ...loaded });
+      timer = setTimeout(() => setAnswered({ version: asked }), PAUSE_FACTOR * (performance.now() - start));
+    };
+    setAnswered(undefined);
     ask<Value>(endpoint, query).then(
-      (value) => isCurrent && setAnswer({ question, value }),
-      (error: Error) => isCurrent && setAnswer({ question, error: error.message }),
+      (value) => finish({ value }),
+      ({ message }: Error) => finish({ error: message }),
     );
-    return () => void (isCurrent = false);
-  }, [question, revision]);
+    return () => {
+      isCurrent = false;
+      clearTimeout(timer);
+    };
+  }, [question, revision, round]);
+  const isOutdated = answered !== undefined && answered.version !== version;
+  useEffect(() => void (isOutdated && setRound((count) => count + 1)), [isOutdated]);
   return answer.question === question ? answer : {};
 }

@@ -1,4 +1,5 @@
 import type { ActivityStats, FailureStats, QueueStats, SubscriptionStats } from '../../model/stats.js';
+import { getOrCreate } from '../../util/maps.js';
 
 const SUMMED = [
   'depth',
@@ -19,10 +20,7 @@ const SUMMED = [
 /** The stats have a row for each topic of a subscription. This gives the rows of each subscription together. */
 export function bySubscription(rows: readonly SubscriptionStats[]): SubscriptionStats[][] {
   const groups = new Map<string, SubscriptionStats[]>();
-  for (const row of rows) {
-    const key = JSON.stringify([row.name, row.clientId]);
-    (groups.get(key) ?? groups.set(key, []).get(key))?.push(row);
-  }
+  for (const row of rows) getOrCreate(groups, JSON.stringify([row.name, row.clientId]), () => []).push(row);
   return [...groups.values()];
 }
 

@@ -1,4 +1,4 @@
-import type { CountedAction } from '../../admin/wire.js';
+import type { CountedAction } from '../../wire.js';
 import type { Query } from '../client.js';
 
 /** Something that changes the store. */

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { type Count, type CountedAction, DRAFT_TYPE } from '../../admin/wire.js';
+import { type Count, type CountedAction, DRAFT_TYPE } from '../../wire.js';
 import { type Query, ask, request } from '../client.js';
+import { Alert } from '../parts/basics.js';
 import type { Action } from './action.js';
 import { Input, valuesOf } from './form.js';
 import { OUTCOMES, QUESTIONS, headingOf } from './wording.js';
@@ -88,11 +89,7 @@ export function ActionDialog({ action, onConfirm, onSent, onClose }: Props): VNo
           {endpoint === 'unschedule' && <p>It sends no more messages. Messages that it has sent stay.</p>}
           {isBusy && <p class="muted">{endpoint === 'send' ? 'Sending…' : 'Counting…'}</p>}
         </div>
-        {error !== undefined && (
-          <p class="error" role="alert">
-            {error}
-          </p>
-        )}
+        <Alert error={error} />
         <div class="buttons">
           <button type="button" ref={cancel} onClick={onSingleClick(close)}>
             {isUseful || isBusy ? 'Cancel' : 'Close'}

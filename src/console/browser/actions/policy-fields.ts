@@ -30,12 +30,9 @@ const UNITS = {
   },
 };
 
-const field = (path: string, unit: PolicyField['unit'], fallback: string, help: string): PolicyField => ({
-  path,
-  unit,
-  fallback,
-  help,
-});
+function field(path: string, unit: PolicyField['unit'], fallback: string, help: string): PolicyField {
+  return { path, unit, fallback, help };
+}
 
 export const POLICY_SECTIONS: Record<string, PolicyField[]> = {
   Retention: [
@@ -86,10 +83,7 @@ export function changeOf(own: PolicyValues, typed: Record<string, string | undef
 
 function parse({ path, unit }: PolicyField, text: string): string | number {
   const value = UNITS[unit].parse(unit === 'text' ? text : text.trim());
-  if (
-    typeof value === 'string' ||
-    (typeof value === 'number' && (Number.isFinite(value) || (text.trim() === 'forever' && value > 0)))
-  )
-    return value;
+  const isForever = value === Infinity && text.trim() === 'forever';
+  if (typeof value === 'string' || Number.isFinite(value) || isForever) return value as string | number;
   throw new Error(`${path} must be ${UNITS[unit].example}, not '${text}'.`);
 }

@@ -1,4 +1,4 @@
-import type { Count, CountedAction } from '../../admin/wire.js';
+import type { Count, CountedAction } from '../../wire.js';
 import type { Query } from '../client.js';
 import { formatBytes, formatCount, plural } from '../format.js';
 import { showName } from '../names.js';

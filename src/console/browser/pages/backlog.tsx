@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useDestination } from '../actions/answers.js';
+import { useDestination } from '../actions/destination.js';
 import { formatAge, formatCount } from '../format.js';
 import { BacklogButtons } from '../parts/backlog-buttons.js';
 import { TopicsCard } from '../parts/backlog-table.js';

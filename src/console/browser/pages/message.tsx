@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
-import type { DeadLetterDetail } from '../../admin/wire.js';
-import type { MessageDetail } from '../../wire.js';
-import { useDestination } from '../actions/answers.js';
+import type { DeadLetterDetail, MessageDetail } from '../../wire.js';
+import { useDestination } from '../actions/destination.js';
 import { moveForm } from '../actions/forms.js';
 import { formatTime, plural } from '../format.js';
 import { useAnswer } from '../hooks.js';
@@ -25,7 +24,7 @@ export function MessagePage(view: View): VNode {
   if (loaded.value !== undefined) shown.current = { message: loaded.value, part };
   else if (loaded.error !== undefined) shown.current = undefined;
   const { mayAdminister = false } = useDestination(view, place);
-  const next = linkTo('backlog', { ...place });
+  const next = linkTo('backlog', place);
   const title = `Message ${offset}`;
   const above = <a href={next}>{titleOf(place)}</a>;
   if (shown.current === undefined) {

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { type DestinationInfo, encodePolicy } from '../../admin/wire.js';
+import { type DestinationInfo, encodePolicy } from '../../wire.js';
 import { onSingleClick } from '../actions/dialog.js';
 import { POLICY_SECTIONS, type PolicyField, type PolicyValues, changeOf, textOf } from '../actions/policy-fields.js';
 import { plural } from '../format.js';
 import { useAnswer } from '../hooks.js';
 import { showName } from '../names.js';
-import { Card, Heading, Pending } from '../parts/basics.js';
+import { Alert, Card, Heading, Pending } from '../parts/basics.js';
 import { linkTo } from '../route.js';
 import type { View } from '../view.js';
 
@@ -96,11 +96,7 @@ function Editor({ view, info, destination, subject }: Props): VNode {
       ))}
       {info.mayAdminister && (
         <div class="buttons save">
-          {error !== undefined && (
-            <p class="error" role="alert">
-              {error}
-            </p>
-          )}
+          <Alert error={error} />
           <button class="primary solid" onClick={onSingleClick(save)}>
             Save…
           </button>

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
-import type { ScheduleRow } from '../../admin/wire.js';
-import { useCurrentAnswer } from '../actions/answers.js';
+import type { ScheduleRow } from '../../wire.js';
 import { formatDuration } from '../actions/exact.js';
 import { formatCount, formatTime } from '../format.js';
+import { useAnswer } from '../hooks.js';
 import { showName } from '../names.js';
 import { ActionButton } from '../parts/actions.js';
 import { Card, Empty, Heading, Pending } from '../parts/basics.js';
@@ -12,7 +12,7 @@ import { linkTo } from '../route.js';
 import type { View } from '../view.js';
 
 export function SchedulesPage(view: View): VNode {
-  const loaded = useCurrentAnswer<ScheduleRow[]>('schedules', {}, view.revision, String(view.snapshot.time));
+  const loaded = useAnswer<ScheduleRow[]>('schedules', {}, view.revision, String(view.snapshot.time));
   const columns: Column<ScheduleRow>[] = [
     { title: 'Name', kind: 'prose', cell: ({ name }) => <Name of={name} />, value: ({ name }) => name },
     {

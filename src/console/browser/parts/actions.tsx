@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Count } from '../../admin/wire.js';
+import type { Count } from '../../wire.js';
 import type { Action } from '../actions/action.js';
 import { ActionDialog, TAKING, onSingleClick } from '../actions/dialog.js';
 import { OUTCOMES, shortfallOf } from '../actions/wording.js';

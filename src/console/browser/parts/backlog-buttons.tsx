@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import type { DestinationInfo } from '../../admin/wire.js';
+import type { DestinationInfo } from '../../wire.js';
 import type { Action } from '../actions/action.js';
-import { destinationOf } from '../actions/answers.js';
+import { destinationOf } from '../actions/destination.js';
 import { REWIND_FORM, SEND_FORM, SEND_TO_QUEUE_FORM, moveForm, replayForm } from '../actions/forms.js';
 import { showName } from '../names.js';
 import { linkTo } from '../route.js';
@@ -40,14 +40,14 @@ export function BacklogButtons({ view, backlog: { place, title: subject, counts 
       })}
       {button(counts.paused ? 'Resume' : 'Pause', true, {
         endpoint: counts.paused ? 'resume' : 'pause',
-        query: { ...place },
+        query: place,
       })}
       {button('Replay…', isQueue && mayRead && counts.retained > 0, {
         endpoint: 'replay',
-        query: { ...place },
+        query: place,
         form: replayForm(snapshot, place.name),
       })}
-      {button('Rewind…', !isQueue, { endpoint: 'seek', query: { ...place }, form: REWIND_FORM })}
+      {button('Rewind…', !isQueue, { endpoint: 'seek', query: place, form: REWIND_FORM })}
       {button(`Move ${extent}…`, hasMessages && mayRead, {
         endpoint: 'move',
         query: { ...place, selector },
@@ -56,7 +56,7 @@ export function BacklogButtons({ view, backlog: { place, title: subject, counts 
       {button(`Purge ${extent}…`, hasMessages, { endpoint: 'purge', query: { ...place, selector } })}
       {button('Delete queue…', isQueue && !counts.temporary, {
         endpoint: 'delete',
-        query: { ...place },
+        query: place,
         next: linkTo('queues'),
       })}
       <a class="button" href={linkTo('policy', destination)}>

@@ -9,7 +9,7 @@ import { type Column, Table, minor, numberColumn } from './table.js';
 
 export function BacklogLink({ backlog: { place, title } }: { backlog: Backlog }): VNode {
   return (
-    <a class="name" href={linkTo('backlog', { ...place })}>
+    <a class="name" href={linkTo('backlog', place)}>
       {title}
     </a>
   );

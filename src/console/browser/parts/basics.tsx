@@ -94,9 +94,14 @@ export function Empty({ children }: Children): VNode {
 
 /** Stands in for an answer that has not come. */
 export function Pending({ loaded: { error } }: { loaded: Loaded<unknown> }): VNode {
-  if (error === undefined) return <Empty>Loading…</Empty>;
+  return error === undefined ? <Empty>Loading…</Empty> : <Alert error={error} look="empty" />;
+}
+
+/** Shows nothing without an error. `look` is a further class. */
+export function Alert({ error, look }: { error: string | undefined; look?: 'empty' | 'remark' }): VNode | null {
+  if (error === undefined) return null;
   return (
-    <p class="empty error" role="alert">
+    <p class={look ? `error ${look}` : 'error'} role="alert">
       {error}
     </p>
   );

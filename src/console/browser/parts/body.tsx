@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { BodyPart } from '../../admin/wire.js';
+import type { BodyPart } from '../../wire.js';
 import { type Query, request } from '../client.js';
 import { formatBytes, formatCount } from '../format.js';
 import { Card, Empty } from './basics.js';

@@ -1,12 +1,11 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { MessageSummary } from '../../admin/wire.js';
-import { MAX_SKIP, type MessagePage, PAGE_SIZE, type Place } from '../../wire.js';
+import { MAX_SKIP, type MessagePage, type MessageSummary, PAGE_SIZE, type Place } from '../../wire.js';
 import { formatCount, formatTime } from '../format.js';
 import { useAnswer } from '../hooks.js';
 import { linkTo } from '../route.js';
 import type { View } from '../view.js';
-import { Card, Empty, Pending } from './basics.js';
+import { Alert, Card, Empty, Pending } from './basics.js';
 import { FindForm, SelectorForm } from './search.js';
 import { StatePill } from './state.js';
 import { type Column, Pager, Table, minor } from './table.js';
@@ -66,11 +65,7 @@ export function Browser({ view, place }: { view: View; place: Place }): VNode {
   return (
     <div class="messages" ref={list} tabIndex={-1}>
       <Card title="Messages" aside={forms}>
-        {findError !== undefined && (
-          <p class="error remark" role="alert">
-            {findError}
-          </p>
-        )}
+        <Alert error={findError} look="remark" />
         {loaded.value === undefined ? (
           <Pending loaded={loaded} />
         ) : (

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { Place, ReasonGroup, Reasons } from '../../wire.js';
-import { useCurrentAnswer, useDestination } from '../actions/answers.js';
+import { useDestination } from '../actions/destination.js';
 import { formatCount, formatTime, plural } from '../format.js';
+import { useAnswer } from '../hooks.js';
 import { linkTo } from '../route.js';
 import { keyOf, titleOf } from '../snapshot.js';
 import type { View } from '../view.js';
@@ -13,12 +14,7 @@ import { type Column, Table, minor, numberColumn } from './table.js';
 /** The dead letters of one queue, grouped by reason. */
 export function ReasonsCard({ view, place, title }: { view: View; place: Place; title: string }): VNode {
   const counts = view.snapshot.backlogs.find(({ key }) => key === keyOf(place))?.counts;
-  const loaded = useCurrentAnswer<Reasons>(
-    'reasons',
-    { ...place },
-    view.revision,
-    `${counts?.enqueued} ${counts?.depth}`,
-  );
+  const loaded = useAnswer<Reasons>('reasons', place, view.revision, `${counts?.enqueued} ${counts?.depth}`);
   const { mayAdminister = false } = useDestination(view, place);
   const redrive = (selector: string | undefined, isAllowed: boolean, label: string): VNode => (
     <ActionButton

@@ -1,7 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useState } from 'preact/hooks';
-import type { MessageSummary } from '../../admin/wire.js';
-import type { Place } from '../../wire.js';
+import type { MessageSummary, Place } from '../../wire.js';
 import { ask } from '../client.js';
 import { linkTo } from '../route.js';
 

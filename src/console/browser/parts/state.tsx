@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { MessageState } from '../../admin/wire.js';
+import type { MessageState } from '../../wire.js';
 
 const STATES: Record<MessageState, [label: string, tone: string, meaning: string]> = {
   ready: ['Ready', 'idle', 'It waits for a consumer.'],

@@ -56,23 +56,30 @@ export function succeeds(call: () => void): boolean {
   }
 }
 
+const PERMISSION_ADVICE =
+  "Node's permission model disables fsync, which a store needs. Run the store in a process without that model.";
+
+/** Whether Node's permission model has refused the call. */
+function isDenied(error: unknown): boolean {
+  return systemCode(error) === 'ERR_ACCESS_DENIED';
+}
+
 /** Gives a system error its code. `doing` completes "Could not ...". */
 export function toSpoolError(error: unknown, doing: string): SpoolError {
   if (error instanceof SpoolError) return error;
   const message = `Could not ${doing}: ${describeThrown(error)}`;
+  if (isDenied(error)) return new SpoolError('UNSUPPORTED', `${message}. ${PERMISSION_ADVICE}`, { cause: error });
   return new SpoolError(isNoRoom(error) ? 'STORE_FULL' : 'IO_FAILED', message, { cause: error });
 }
 
 /** After one of these, what the page cache shows may never reach the disk, so the store must stop. */
 export class SyncFailure extends SpoolError {
   constructor(path: string, cause: unknown) {
-    const isDenied = systemCode(cause) === 'ERR_ACCESS_DENIED';
-    const advice = isDenied
-      ? "Node's permission model disables fsync, which a store needs. Run the store in a process without that model."
+    const advice = isDenied(cause)
+      ? PERMISSION_ADVICE
       : 'Writes in progress may or may not be stored. Check the disk, then reopen the store.';
-    super(isDenied ? 'UNSUPPORTED' : 'IO_FAILED', `Could not sync ${path}: ${describeThrown(cause)}. ${advice}`, {
-      cause,
-    });
+    const message = `Could not sync ${path}: ${describeThrown(cause).replace(/\.$/, '')}. ${advice}`;
+    super(isDenied(cause) ? 'UNSUPPORTED' : 'IO_FAILED', message, { cause });
   }
 }
 

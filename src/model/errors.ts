@@ -2,29 +2,29 @@ import { inspect, types } from 'node:util';
 
 /**
  * The `code` of a `SpoolError`.
- * - Another process, thread or machine has the store open.: `LOCKED`
- * - Stored bytes are damaged or missing. The message names the file and position.: `CORRUPT`
- * - The directory is not a store, or the store has a newer format.: `UNKNOWN_FORMAT`
- * - The disk is full, or the store has reached `maxBytes`. Nothing was stored.: `STORE_FULL`
- * - The queue has reached its `maxMessages`.: `QUEUE_FULL`
- * - A disk operation failed. The outcome of a write in progress is unknown until the store is reopened.: `IO_FAILED`
- * - Another machine has taken over the replica. The outcome of a write in progress is unknown.: `FENCED`
- * - An argument or option is invalid.: `INVALID_ARGUMENT`
- * - A body, property or header cannot be stored, or the body does not match the destination's schema.:
- *   `INVALID_MESSAGE`
- * - A message, batch or transaction is over its size limit.: `MESSAGE_TOO_LARGE`
- * - A selector is invalid.: `INVALID_SELECTOR`
- * - The call is not allowed in the session's mode or the object's current state.: `ILLEGAL_STATE`
- * - A name, key or xid is already in use, or a setting differs from the existing one.: `CONFLICT`
- * - The destination, subscription, xid or store does not exist.: `NOT_FOUND`
- * - The object has been closed.: `CLOSED`
- * - A call or a handler took longer than its `timeout`.: `TIMEOUT`
- * - A limit on pending work was reached. Try again later.: `BUSY`
- * - The transaction did not commit, and none of it took effect.: `ROLLED_BACK`
- * - The connection to the broker failed or was lost. The outcome of a send in progress may be unknown.: `DISCONNECTED`
- * - A commit was interrupted, and may or may not have taken effect.: `IN_DOUBT`
- * - The credentials were refused, or the user lacks a right.: `UNAUTHORIZED`
- * - The broker, database or platform does not support the operation.: `UNSUPPORTED`
+ * - `LOCKED`: Another process, thread or machine has the store open.
+ * - `CORRUPT`: Stored bytes are damaged or missing. The message names the file and position.
+ * - `UNKNOWN_FORMAT`: The directory is not a store, or the store has a newer format.
+ * - `STORE_FULL`: The disk is full, or the store has reached `maxBytes`. Nothing was stored.
+ * - `QUEUE_FULL`: The queue has reached its `maxMessages`.
+ * - `IO_FAILED`: A disk operation failed. The outcome of a write in progress is unknown until the store is reopened.
+ * - `FENCED`: Another machine has taken over the replica. The outcome of a write in progress is unknown.
+ * - `INVALID_ARGUMENT`: An argument or option is invalid.
+ * - `INVALID_MESSAGE`: A body, property or header cannot be stored, or the body does not match the destination's
+ *   schema.
+ * - `MESSAGE_TOO_LARGE`: A message, batch or transaction is over its size limit.
+ * - `INVALID_SELECTOR`: A selector is invalid.
+ * - `ILLEGAL_STATE`: The call is not allowed in the session's mode or the object's current state.
+ * - `CONFLICT`: A name, key or xid is already in use, or a setting differs from the existing one.
+ * - `NOT_FOUND`: The destination, subscription, xid or store does not exist.
+ * - `CLOSED`: The object has been closed.
+ * - `TIMEOUT`: A call or a handler took longer than its `timeout`.
+ * - `BUSY`: A limit on pending work was reached. Try again later.
+ * - `ROLLED_BACK`: The transaction did not commit, and none of it took effect.
+ * - `DISCONNECTED`: The connection to the broker failed or was lost. The outcome of a send in progress may be unknown.
+ * - `IN_DOUBT`: A commit was interrupted, and may or may not have taken effect.
+ * - `UNAUTHORIZED`: The credentials were refused, or the user lacks a right.
+ * - `UNSUPPORTED`: The broker, database or platform does not support the operation.
  */
 export type ErrorCode =
   | 'LOCKED'

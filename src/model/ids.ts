@@ -43,8 +43,14 @@ export function hashPrefix(first: number, second: number, third: number): number
   return first ^ Math.imul(second, 0x9e3779b1) ^ Math.imul(third, 0x01000193);
 }
 
+/** Ids that follow each other mostly have one sender. */
+let latestPrefix: IdPrefix | undefined;
+
 /** The parts of an id. Undefined if no message can have it. */
 export function parseId(id: string): { prefix: IdPrefix; serial: number } | undefined {
   const match = /^ID:([0-9a-f]{20})-(0|[1-9]\d{0,14})$/.exec(id);
-  return match === null ? undefined : { prefix: new IdPrefix(Buffer.from(match[1], 'hex')), serial: Number(match[2]) };
+  if (match === null) return undefined;
+  if (latestPrefix === undefined || !id.startsWith(latestPrefix.text))
+    latestPrefix = new IdPrefix(Buffer.from(match[1], 'hex'));
+  return { prefix: latestPrefix, serial: Number(match[2]) };
 }

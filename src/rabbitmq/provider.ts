@@ -18,11 +18,12 @@ import { ClusterConnector } from './connection/cluster-connector.js';
 import { toSpoolError, unsupported } from './connection/errors.js';
 import { type FeedHost, RabbitFeed } from './consume/feed.js';
 import { SUBSCRIBER_PREFIX, TEMPORARY_PREFIX, digest, isTemporary } from './topology/names.js';
+import { exclusiveQueue } from './topology/declarations.js';
 import { PublicationEncoder } from './send/publication-encoder.js';
 import { retry, throwNoAnswer } from './connection/retry.js';
 import { Publisher } from './send/publisher.js';
 import { Settlement } from './consume/settlement.js';
-import { deleteSubscription, exclusiveQueue, queueSource, stillInUse, topicSource } from './consume/source-queue.js';
+import { deleteSubscription, queueSource, stillInUse, topicSource } from './consume/source-queue.js';
 import { DeliveryCounter } from './consume/delivery-counter.js';
 import { AmqpConnection } from './connection/amqp-connection.js';
 

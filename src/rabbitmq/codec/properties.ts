@@ -8,7 +8,7 @@ import { DEFAULT_PRIORITY, Envelope, hashKey } from '../../model/envelope.js';
 import { SpoolError } from '../../model/errors.js';
 import type { Headers, Properties } from '../../model/headers.js';
 import { isIdentifier } from '../../model/identifier.js';
-import { IdPrefix } from '../../model/ids.js';
+import { IdPrefix, parseId } from '../../model/ids.js';
 import { decodeContent } from './body.js';
 import { MAX_DELAY_MS } from '../topology/delay.js';
 import { queueName } from '../topology/names.js';
@@ -38,7 +38,6 @@ export type Publish = Omit<Options.Publish, 'headers'> & { headers: Table };
 
 /** amqplib encodes up to 64 KiB of headers. The rest is for a dead letter's history and the broker's own. */
 const MAX_HEADER_BYTES = 40 * 1024;
-const ID = /^ID:([0-9a-f]{20})-(0|[1-9]\d{0,14})$/;
 
 /** An envelope's headers as AMQP properties. Requires: `now` is when it will be published. */
 export function encodeProperties(envelope: Envelope, now: number): Publish {
@@ -104,7 +103,8 @@ export function checkHeaderBytes({ headers }: Publish): void {
 export function decode({ content, properties }: Message, destination: Destination, now: number): Envelope {
   const given = properties as Options.Publish;
   const table: Table = properties.headers ?? {};
-  const [prefix, serial] = idOf(given.messageId as string, content);
+  const messageId = given.messageId as string;
+  const { prefix, serial } = parseId(messageId) ?? replaceId(messageId, content);
   const timestamp = numberOr(table[Header.timestamp], given.timestamp === undefined ? now : given.timestamp * 1000);
   // Only spoolmq's own messages are known to write a double as a large integer.
   const large = Header.timestamp in table && !(Header.bigInts in table) ? 'doubles' : 'bigints';
@@ -157,16 +157,9 @@ function restOf(packed: unknown): Headers {
   }
 }
 
-let latestPrefix: IdPrefix | undefined;
-
 /** Another client's id need not be unique, so the id that replaces it is a hash of that id and the body. */
-function idOf(messageId: string, content: Buffer): [IdPrefix, number] {
-  const own = ID.exec(messageId);
-  if (own === null) return [new IdPrefix(createHash('sha256').update(`${messageId}\0`).update(content).digest()), 0];
-  if (latestPrefix === undefined || !messageId.startsWith(latestPrefix.text)) {
-    latestPrefix = new IdPrefix(Buffer.from(own[1], 'hex'));
-  }
-  return [latestPrefix, Number(own[2])];
+function replaceId(messageId: string, content: Buffer): { prefix: IdPrefix; serial: number } {
+  return { prefix: new IdPrefix(createHash('sha256').update(`${messageId}\0`).update(content).digest()), serial: 0 };
 }
 
 /** The properties of a received message, fit to be published again: without its route so far and its counts. */

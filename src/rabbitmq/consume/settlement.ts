@@ -6,6 +6,7 @@ import {
   toDeadLetter,
 } from '../../model/dead-letter.js';
 import { DONE } from '../../util/deferred.js';
+import { getOrCreate } from '../../util/maps.js';
 import { SpoolError, ignore } from '../../model/errors.js';
 import { type Policies, backOff } from '../../model/policies.js';
 import type { Release } from '../../model/provider.js';
@@ -63,7 +64,7 @@ export class Settlement {
       if (!channel.holds(message)) continue;
       const copy = this.#copyOf(delivery, release);
       if (copy !== undefined) moves.push(this.#move(delivery, copy, () => feed.takeBack(channel, [delivery], release)));
-      else (returning.get(channel) ?? returning.set(channel, []).get(channel))?.push(delivery);
+      else getOrCreate(returning, channel, () => []).push(delivery);
     }
     const returns = [...returning].map(([channel, list]) => list[0].inbound.feed.takeBack(channel, list, release));
     await Promise.all([...returns, ...moves]);

@@ -1,4 +1,4 @@
-import type { Message } from 'amqplib';
+import type { Channel, Message } from 'amqplib';
 import type { Destination } from '../../model/destination.js';
 import type { Envelope } from '../../model/envelope.js';
 import { SpoolError, describeThrown, show } from '../../model/errors.js';
@@ -9,7 +9,7 @@ import { Pattern } from '../../model/wildcard.js';
 import { compileSelector } from '../../selector/selector.js';
 import { Reply, isReply, unsupported } from '../connection/errors.js';
 import { TOPIC_EXCHANGE, bindingKey, digest, isTemporary, queueName, subscriptionQueue } from '../topology/names.js';
-import { type Declaration, assertExclusiveQueue, declaration, quorumQueue } from '../topology/declarations.js';
+import { type Declaration, declaration, exclusiveQueue, quorumQueue } from '../topology/declarations.js';
 import type { AmqpConnection } from '../connection/amqp-connection.js';
 import { Header } from '../codec/properties.js';
 
@@ -27,7 +27,7 @@ export interface SourceQueue {
   accepts(envelope: Envelope, message: Message): boolean;
 }
 
-export interface Subscriber {
+interface Subscriber {
   readonly idPrefix: IdPrefix;
   readonly clientId: string | undefined;
 }
@@ -75,12 +75,8 @@ export function topicSource(
   return { queue, from, subscription: { name, key }, isPrivate: false, isExclusive: false, declarations, accepts };
 }
 
-export function exclusiveQueue(name: string): Declaration {
-  return declaration(`queue ${name}`, (channel) => assertExclusiveQueue(channel, name));
-}
-
 /** Where a durable subscription lives on the broker. */
-export function locate(clientId: string | undefined, name: string): { queue: string; key: string; record: string } {
+function locate(clientId: string | undefined, name: string): { queue: string; key: string; record: string } {
   const key = subscriptionKey(clientId, name);
   return { queue: subscriptionQueue(name, key), key, record: `spoolmq.${digest(key).slice(0, 16)}` };
 }
@@ -121,18 +117,13 @@ export async function deleteSubscription(
   name: string,
 ): Promise<void> {
   const { queue, record } = locate(clientId, name);
-  await connection
-    .withChannel((channel) => channel.checkExchange(record))
-    .catch((cause: unknown) => {
-      if (!isReply(cause, Reply.notFound)) throw cause;
-      throw noSubscription(clientId, name);
-    });
+  const find = <T>(check: (channel: Channel) => Promise<T>): Promise<T | undefined> =>
+    connection
+      .withChannel(check)
+      .catch((error: unknown) => (isReply(error, Reply.notFound) ? undefined : Promise.reject(error)));
+  if ((await find((channel) => channel.checkExchange(record))) === undefined) throw noSubscription(clientId, name);
   // A crash may have left the record without its queue.
-  const found = await connection
-    .withChannel((channel) => channel.checkQueue(queue))
-    .catch((error: unknown) => {
-      if (!isReply(error, Reply.notFound)) throw error;
-    });
+  const found = await find((channel) => channel.checkQueue(queue));
   if (found !== undefined && found.consumerCount > 0) throw stillInUse(name);
   await connection.withChannel(async (channel) => {
     await channel.deleteQueue(queue);

@@ -54,7 +54,9 @@ export async function bindForDelays(channel: Channel, queue: string): Promise<vo
 }
 
 /** It goes with the AMQP connection, and no other may bind it. */
-export async function assertExclusiveQueue(channel: Channel, name: string): Promise<void> {
-  await channel.assertQueue(name, { durable: false, exclusive: true, arguments: { 'x-queue-type': 'classic' } });
-  await bindForDelays(channel, name);
+export function exclusiveQueue(name: string): Declaration {
+  return declaration(`queue ${name}`, async (channel) => {
+    await channel.assertQueue(name, { durable: false, exclusive: true, arguments: { 'x-queue-type': 'classic' } });
+    await bindForDelays(channel, name);
+  });
 }

@@ -8,7 +8,7 @@ import { DUE_EXCHANGE, type Declaration, assertQuorumQueue, bindForDelays, decla
 
 /** Ten years, which is also the most that RabbitMQ takes as a time to live. */
 export const MAX_DELAY_MS = 315_360_000_000;
-export const STEERING_PREFIX = 'spoolmq-after-';
+const STEERING_PREFIX = 'spoolmq-after-';
 
 const ENTRANCE = 'start';
 /**

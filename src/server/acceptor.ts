@@ -15,7 +15,7 @@ const KEEP_ALIVE_MS = 30_000;
 const BACKLOG = 4096;
 
 /** Takes a new connection. `timeoutMs` is what is left of its `connectTimeout`. */
-export type OnChannel = (channel: Channel, timeoutMs: number) => void;
+type OnChannel = (channel: Channel, timeoutMs: number) => void;
 
 /** A connection that has not been handed over yet. */
 interface Arrival {

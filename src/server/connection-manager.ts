@@ -16,8 +16,6 @@ const CONNECTION_WEIGHT = HEAP_WEIGHT * 8192;
 export interface Login extends Identity {
   readonly user: string | undefined;
   readonly password: string;
-  /** A client's secret. An earlier connection with the same secret is broken, and is ended first. */
-  readonly resumeKey?: string | undefined;
 }
 
 /** The caller must close the provider of the session that it gets. */
@@ -77,6 +75,7 @@ export class ConnectionManager {
     const { clientId, idPrefix, resumeKey } = login;
     const acl = await this.#authenticate(login);
     if (resumeKey !== undefined) {
+      // An earlier connection with the same secret is broken, and is ended first.
       const byKey = this.#byResumeKey;
       await byKey.get(resumeKey)?.fail(new SpoolError('DISCONNECTED', 'The client has connected again.'));
       byKey.set(resumeKey, connection);

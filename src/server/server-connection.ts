@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SpoolError, ignore } from '../model/errors.js';
 import { DONE, Deferred } from '../util/deferred.js';
+import { TaskGroup } from '../util/task-group.js';
 import { clearTimeout, performance, setImmediate, setTimeout } from '../util/timers.js';
 import type { Channel, OnWritten } from './channel.js';
 import { OBJECTS_WEIGHT } from './limits.js';
@@ -61,8 +62,7 @@ export class ServerConnection {
   /** What the next frame waits for. It never rejects. */
   #blocker: Promise<void> | undefined = undefined;
   #workBytes: number = 0;
-  #idle: Deferred | undefined = undefined;
-  #tasks: number = 0;
+  readonly #work: TaskGroup = new TaskGroup();
   /** What `memory` has for the buffers and the work. */
   #countedBytes: number = 0;
   #isWaitingForWork: boolean = false;
@@ -122,17 +122,16 @@ export class ServerConnection {
     this.#recount();
   }
 
-  /** Counts work that holds about `bytes` of memory until `endWork`. Closing waits for the work. Requires: `bytes` is not 0. */
+  /** Counts work that holds about `bytes` of memory until `endWork`. Closing waits for the work. */
   beginWork(bytes: number): void {
     this.#workBytes += bytes;
-    this.#tasks++;
+    this.#work.enter();
   }
 
   endWork(bytes: number): void {
     this.#workBytes -= bytes;
-    this.#tasks--;
+    this.#work.leave();
     this.#recount();
-    if (this.#workBytes === 0) this.#idle?.resolve();
     if (!this.#isWaitingForWork || this.#workBytes >= this.#limit(MAX_WORK_BYTES)) return;
     this.#isWaitingForWork = false;
     setImmediate(this.#pump);
@@ -161,7 +160,7 @@ export class ServerConnection {
       await this.#blocker;
       // A protocol may acknowledge a message once it is written, and the writes of this turn have not finished.
       await nextTurn();
-      while (this.#workBytes > 0) await (this.#idle = new Deferred()).promise;
+      while (this.#work.size > 0) await this.#work.idle();
       await this.#protocol.close(isGraceful).catch(ignore);
       if (last !== undefined) this.write(last);
       this.#hangUp();
@@ -215,7 +214,7 @@ export class ServerConnection {
   }
 
   #recount(): void {
-    const bytes = this.#inputBytes + this.#channel.backlogBytes + this.#workBytes + this.#tasks * OBJECTS_WEIGHT;
+    const bytes = this.#inputBytes + this.#channel.backlogBytes + this.#workBytes + this.#work.size * OBJECTS_WEIGHT;
     this.memory.add(bytes - this.#countedBytes);
     this.#countedBytes = bytes;
   }

@@ -1,4 +1,4 @@
-import { checkDuration, checkInteger, checkName, checkOptions, checkType, invalid } from '../model/checks.js';
+import { checkDuration, checkInteger, checkName, checkOptions, checkType, invalid, isRecord } from '../model/checks.js';
 import { type Destination, toDestination } from '../model/destination.js';
 import { SpoolError } from '../model/errors.js';
 import type { MessageRef } from '../model/headers.js';
@@ -7,7 +7,7 @@ import type { RemovalOptions, ReplayOptions, ReplayRequest, SeekOptions } from '
 import type { BatchOptions, ListenOptions } from './types.js';
 
 export const MAX_KEY_BYTES = 1024;
-export const MAX_CONCURRENCY = 100_000;
+const MAX_CONCURRENCY = 100_000;
 const MAX_PIPELINE = 100_000;
 const MAX_BATCH_SIZE = 100_000;
 
@@ -22,23 +22,12 @@ const CONSUMER = new Set(['selector', 'where', 'subscription', 'startAt', 'noLoc
 const LISTEN = new Set([...CONSUMER, 'concurrency', 'pipeline', 'ordered', 'timeout', 'onError']);
 const LISTEN_BATCH = new Set([...LISTEN, 'size', 'maxWait']);
 
-/** Only a plain object counts. A call that is passed as a callback may get an index, a signal's name or an event. */
-export function hasOptions(options: unknown): boolean {
-  return (
-    options !== undefined &&
-    Object.prototype.toString.call(options) === '[object Object]' &&
-    Object.keys(options as object).length > 0
-  );
-}
-
-export function takesNoOptions(call: string): SpoolError {
-  const remedy = call === 'sendBatch' ? ' Give them in each entry, as { body, ...options }.' : '';
-  return new SpoolError('INVALID_ARGUMENT', `${call} takes no options.${remedy}`);
-}
-
 /** For a call that has no options, and would otherwise ignore them silently. */
 export function checkNoOptions(call: string, options: unknown): void {
-  if (hasOptions(options)) throw takesNoOptions(call);
+  // Only a plain object counts. A call that is passed as a callback may get an index, a signal's name or an event.
+  if (options === undefined || !isRecord(options) || Object.keys(options).length === 0) return;
+  const remedy = call === 'sendBatch' ? ' Give them in each entry, as { body, ...options }.' : '';
+  throw new SpoolError('INVALID_ARGUMENT', `${call} takes no options.${remedy}`);
 }
 
 export function checkXid(xid: unknown): asserts xid is string {
@@ -155,7 +144,7 @@ export function checkBatchOptions(from: Destination, options: BatchOptions): voi
 }
 
 function checkSubscription(from: Destination, { selector, subscription }: Selection): void {
-  if (selector !== undefined && typeof selector !== 'string') throw invalid('selector', 'a string', selector);
+  checkType('selector', selector, 'string');
   if (subscription === undefined) return;
   checkName('A subscription name', subscription);
   if (from.kind === 'queue') throw onlyForTopics('subscription', from);

@@ -6,17 +6,19 @@ import { releaseFor } from '../model/handler-errors.js';
 import type { MessageRef } from '../model/headers.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
 import type { Delivery, Provider, Release } from '../model/provider.js';
-import { checkRef } from './arguments.js';
+import { checkNoOptions, checkRef } from './arguments.js';
 import { type Clock, type Timer, timeoutClock } from '../platform/clock.js';
 import { MessageEncoder, heapBytesOf } from './send/message-encoder.js';
 import type { HandlerMarker } from './deadlock.js';
 import { Mistakes } from './mistakes.js';
 import { observeCommit, observeRelease } from './diagnostics.js';
 import { SendFutures } from './send/send-futures.js';
-import type { Message } from './types.js';
 
 export const NO_SENDS: readonly Envelope[] = [];
-export const NO_ACKS: readonly Delivery[] = [];
+const NO_ACKS: readonly Delivery[] = [];
+
+/** An application's handler. `input` is a message, or a batch of messages. */
+export type Callback<Input, Rest extends unknown[]> = (input: Input, ...rest: Rest) => unknown;
 
 /** A session, a listener or a bridge. It stops, starts, fails and closes with its connection. */
 export interface ConnectionChild {
@@ -79,8 +81,9 @@ export class ConnectionContext {
     }
   }
 
-  sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
+  sendBatch(to: Target, messages: Iterable<BatchEntry>, options: unknown): Promise<string[]> {
     try {
+      checkNoOptions('sendBatch', options);
       this.check();
       const { refusal } = this.futures;
       if (refusal !== undefined) return refusal;
@@ -122,16 +125,7 @@ export class ConnectionContext {
   }
 
   /** Returns the function to call for an application's handler. With tracing on, that is a wrapper. */
-  instrument<Rest extends unknown[]>(
-    handler: (message: Message, ...rest: Rest) => unknown,
-  ): (message: Message, ...rest: Rest) => unknown {
-    return handler;
-  }
-
-  /** `instrument`, for a handler of batches. */
-  instrumentBatch<Rest extends unknown[]>(
-    handler: (messages: Message[], ...rest: Rest) => unknown,
-  ): (messages: Message[], ...rest: Rest) => unknown {
+  instrument<Input, Rest extends unknown[]>(handler: Callback<Input, Rest>): Callback<Input, Rest> {
     return handler;
   }
 

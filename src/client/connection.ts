@@ -12,15 +12,7 @@ import type { Clock } from '../platform/clock.js';
 import { Turnstile } from '../platform/turnstile.js';
 import { queueMicrotask } from '../util/timers.js';
 import { createAdmin, createPreparedTransactions } from './admin.js';
-import {
-  MAX_KEY_BYTES,
-  checkBatchOptions,
-  checkListenOptions,
-  checkNoOptions,
-  checkRef,
-  hasOptions,
-  takesNoOptions,
-} from './arguments.js';
+import { MAX_KEY_BYTES, checkBatchOptions, checkListenOptions, checkNoOptions, checkRef } from './arguments.js';
 import { ListenerContainer, type ListenerSetup, mayHoldSeveralOfGroup } from './consume/listener-container.js';
 import { AsyncContext } from './async-context.js';
 import { type HandlerMarker, awaitUnlessDeadlocked } from './deadlock.js';
@@ -132,8 +124,7 @@ export class ClientConnection extends Emitter implements api.Connection {
   }
 
   sendBatch(to: Target, messages: Iterable<BatchEntry>, options?: never): Promise<string[]> {
-    if (hasOptions(options)) return Promise.reject(takesNoOptions('sendBatch'));
-    return this.#context.sendBatch(to, messages);
+    return this.#context.sendBatch(to, messages, options);
   }
 
   async get<Body>(target: Target, ref: MessageRef, options?: never): Promise<api.Message<Body> | null> {
@@ -154,11 +145,8 @@ export class ClientConnection extends Emitter implements api.Connection {
   }
 
   async listen<Body>(from: Target, handler: api.Handler<Body>, options: api.ListenOptions = {}): Promise<api.Listener> {
-    this.#checkNotClosing();
-    const destination = toDestination(from);
-    if (typeof handler !== 'function') throw invalid('A handler', 'a function', handler);
-    checkListenOptions(destination, options);
-    return this.#listen(from, this.#context.instrument(handler as api.Handler<unknown>), options, undefined);
+    checkListenOptions(this.#checkListen(from, handler), options);
+    return this.#listen(from, handler, options, undefined);
   }
 
   async listenBatch<Body>(
@@ -166,13 +154,10 @@ export class ClientConnection extends Emitter implements api.Connection {
     handler: api.BatchHandler<Body>,
     options: api.BatchOptions,
   ): Promise<api.Listener> {
-    this.#checkNotClosing();
-    const destination = toDestination(from);
-    if (typeof handler !== 'function') throw invalid('A handler', 'a function', handler);
-    checkBatchOptions(destination, options);
+    checkBatchOptions(this.#checkListen(from, handler), options);
     // A broker that locks groups must know which batch each message is for, so nothing is fetched ahead from it.
     const own = { ...options, ...(this.capabilities.groups && { prefetch: 0 }) } as api.ListenOptions;
-    return this.#listen(from, this.#context.instrumentBatch(handler as api.BatchHandler<unknown>), own, { ...options });
+    return this.#listen(from, handler, own, { ...options });
   }
 
   async request<Body>(to: Target, body: unknown, options: SendOptions & Wait = {}): Promise<api.Message<Body>> {
@@ -275,12 +260,20 @@ export class ClientConnection extends Emitter implements api.Connection {
     return [...this.#context.children].flatMap((child) => child.markers?.() ?? []);
   }
 
+  #checkListen(from: Target, handler: unknown): Destination {
+    this.#checkNotClosing();
+    const destination = toDestination(from);
+    if (typeof handler !== 'function') throw invalid('A handler', 'a function', handler);
+    return destination;
+  }
+
   #listen(
     from: Target,
-    handler: ListenerSetup['handler'],
+    given: ListenerSetup['handler'],
     options: api.ListenOptions,
     batches: ListenerSetup['batches'],
   ): Promise<api.Listener> {
+    const handler = this.#context.instrument(given);
     const setup = { handler, schema: schemaOf(from), asyncContext: new AsyncContext(), options, batches };
     const start = (fetcher: Fetcher): api.Listener => new ListenerContainer(this.#context, fetcher, setup).listener;
     return this.#subscribe(from, options, mayHoldSeveralOfGroup(options), start);

@@ -3,12 +3,11 @@ import { Deferred } from '../util/deferred.js';
 import { type Destination, type Target, formatDestination, toDestination } from '../model/destination.js';
 import { SpoolError, ignore, show } from '../model/errors.js';
 import type { SendOptions, Wait } from '../model/options.js';
-import { timeoutClock } from '../platform/clock.js';
 import { MAX_KEY_BYTES } from './arguments.js';
 import { type ConnectionContext, closed } from './connection-context.js';
 import { ClientSession } from './session.js';
 import type { Consumer, Message } from './types.js';
-import { checkWait } from './wait.js';
+import { checkWait, onWaitEnd } from './wait.js';
 
 interface Inbox {
   readonly queue: Destination;
@@ -45,13 +44,8 @@ export class Requester {
     const envelope = connection.encoder.one(to, body, { ...rest, correlationId }, true);
 
     const reply = new Deferred<Message>();
-    const onAbort = (): void => reply.reject(signal?.reason);
-    const late = (): void =>
-      reply.reject(
-        new SpoolError('TIMEOUT', `No reply came from ${formatDestination(destination)} within ${timeout} ms.`),
-      );
-    const timer = timeout < Infinity ? timeoutClock(connection.clock).timer(timeout, late) : undefined;
-    signal?.addEventListener('abort', onAbort);
+    const what = `Waiting for a reply from ${formatDestination(destination)}`;
+    const stopWaiting = onWaitEnd(connection.clock, what, { timeout, signal }, reply.reject);
     this.#pending.set(correlationId, reply);
     this.#open()
       .then(({ queue, consumer }) => {
@@ -65,8 +59,7 @@ export class Requester {
     try {
       return await reply.promise;
     } finally {
-      timer?.cancel();
-      signal?.removeEventListener('abort', onAbort);
+      stopWaiting();
       this.#pending.delete(correlationId);
       if (this.#pending.size === 0) this.#stopReceiving();
     }

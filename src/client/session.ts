@@ -1,4 +1,5 @@
-import { checkDuration, checkName, checkOptions } from '../model/checks.js';
+import { checkDuration, checkName, checkOptions, isRecord } from '../model/checks.js';
+import { withoutUndefined } from '../util/objects.js';
 import { TaskGroup } from '../util/task-group.js';
 import { type Destination, type Target, schemaOf, toDestination, withSchema } from '../model/destination.js';
 import type { Envelope } from '../model/envelope.js';
@@ -8,14 +9,7 @@ import type { MessageRef } from '../model/headers.js';
 import type { AckMode, BatchEntry, ConsumerOptions, Selection, SendOptions } from '../model/options.js';
 import type { Delivery, Release } from '../model/provider.js';
 import { resolveWhere } from '../selector/where.js';
-import {
-  checkConsumerOptions,
-  checkNoOptions,
-  checkSelection,
-  checkXid,
-  hasOptions,
-  takesNoOptions,
-} from './arguments.js';
+import { checkConsumerOptions, checkNoOptions, checkSelection, checkXid } from './arguments.js';
 import { type HandlerMarker, awaitUnlessDeadlocked } from './deadlock.js';
 import { checkSendOptions } from './send/message-encoder.js';
 import { SessionConsumer } from './consume/consumer.js';
@@ -61,7 +55,7 @@ export class ClientSession implements Session, ConnectionChild {
   async sendBatch(to: Target, messages: Iterable<BatchEntry>, options?: never): Promise<string[]> {
     checkNoOptions('sendBatch', options);
     this.#check();
-    if (this.#pendingSends === undefined) return this.#connection.sendBatch(to, messages);
+    if (this.#pendingSends === undefined) return this.#connection.sendBatch(to, messages, options);
     return this.#pendingSends.addAll(this.#connection.encoder.many(to, messages, true));
   }
 
@@ -109,16 +103,15 @@ export class ClientSession implements Session, ConnectionChild {
   }
 
   commit(options?: never): Promise<void> {
-    if (hasOptions(options)) return Promise.reject(takesNoOptions('commit'));
     const { provider } = this.#connection;
-    return this.#conclude('commit', (sends, acks) =>
+    return this.#conclude('commit', options, (sends, acks) =>
       this.#connection.observe(provider.commitTransaction(sends, acks), sends, acks),
     );
   }
 
   async prepare(xid: string): Promise<void> {
     checkXid(xid);
-    await this.#conclude('prepare', (sends, acks) => this.#connection.provider.prepare(xid, sends, acks));
+    await this.#conclude('prepare', undefined, (sends, acks) => this.#connection.provider.prepare(xid, sends, acks));
   }
 
   async rollback(options: { delay?: number; reason?: unknown } = {}): Promise<void> {
@@ -137,8 +130,7 @@ export class ClientSession implements Session, ConnectionChild {
   }
 
   close(options?: never): Promise<void> {
-    if (hasOptions(options)) return Promise.reject(takesNoOptions('session.close'));
-    const closed = (this.#closed ??= this.#close());
+    const closed = this.#closeOnce(options);
     return this.#listeners.isRunning
       ? awaitUnlessDeadlocked(this.#connection.clock, closed, () => this.markers())
       : closed;
@@ -168,6 +160,11 @@ export class ClientSession implements Session, ConnectionChild {
     for (const consumer of this.#consumers) consumer.fail(error);
   }
 
+  async #closeOnce(options: unknown): Promise<void> {
+    checkNoOptions('session.close', options);
+    await (this.#closed ??= this.#close());
+  }
+
   /** A listener that is running may still use the session, so the session ends only after it. */
   async #close(): Promise<void> {
     const closing = [...this.#consumers].map((consumer) => consumer.close());
@@ -192,8 +189,13 @@ export class ClientSession implements Session, ConnectionChild {
   }
 
   /** Ends the transaction through `write`. If that fails, the transaction is rolled back. */
-  #conclude(what: string, write: (sends: Envelope[], acks: Delivery[]) => Promise<void>): Promise<void> {
+  #conclude(
+    what: string,
+    options: unknown,
+    write: (sends: Envelope[], acks: Delivery[]) => Promise<void>,
+  ): Promise<void> {
     try {
+      checkNoOptions(what, options);
       const sends = this.#transaction(what).take();
       const acks = this.#unacked.takeAll();
       const outcome = write(sends, deliveriesOf(acks)).catch(async (error: unknown) => {
@@ -226,12 +228,10 @@ export class ClientSession implements Session, ConnectionChild {
 
 /** A send's own options win, and its properties are added to the default ones. */
 function withDefaults(defaults: SendOptions | undefined, options: SendOptions | undefined): SendOptions | undefined {
-  if (defaults === undefined || options === undefined) return options === undefined ? defaults : options;
-  if (typeof options !== 'object' || options === null) return options;
-  const merged = {
-    ...defaults,
-    ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)),
-  };
-  const isMergeable = defaults.properties && Object.prototype.toString.call(options.properties) === '[object Object]';
+  if (options === undefined) return defaults;
+  // The send reports options that are no object.
+  if (defaults === undefined || typeof options !== 'object' || options === null) return options;
+  const merged = { ...defaults, ...withoutUndefined(options) };
+  const isMergeable = defaults.properties && isRecord(options.properties);
   return isMergeable ? { ...merged, properties: { ...defaults.properties, ...options.properties } } : merged;
 }

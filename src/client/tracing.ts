@@ -4,7 +4,7 @@ import type { Envelope } from '../model/envelope.js';
 import { SpoolError, describeThrown, isError } from '../model/errors.js';
 import type { BatchEntry, SendOptions } from '../model/options.js';
 import { MessageEncoder } from './send/message-encoder.js';
-import { ConnectionContext } from './connection-context.js';
+import { type Callback, ConnectionContext } from './connection-context.js';
 import { Mistakes } from './mistakes.js';
 import { carrierOf, toPropertyName } from './trace-fields.js';
 import type { Message } from './types.js';
@@ -39,8 +39,8 @@ export async function loadTracedContext(): Promise<typeof ConnectionContext> {
       return this.#traced(to, () => super.send(to, body, options === undefined ? {} : options));
     }
 
-    override sendBatch(to: Target, messages: Iterable<BatchEntry>): Promise<string[]> {
-      return this.#traced(to, () => super.sendBatch(to, messages));
+    override sendBatch(to: Target, messages: Iterable<BatchEntry>, options: unknown): Promise<string[]> {
+      return this.#traced(to, () => super.sendBatch(to, messages, options));
     }
 
     /** A send that is refused for lack of memory gets no span, which would take more. */
@@ -49,16 +49,11 @@ export async function loadTracedContext(): Promise<typeof ConnectionContext> {
       return futures.refusal ?? futures.keeping(SPAN_HEAP_BYTES, async () => spans.send(toDestination(to), send));
     }
 
-    override instrument<Rest extends unknown[]>(
-      handler: (message: Message, ...rest: Rest) => unknown,
-    ): (message: Message, ...rest: Rest) => unknown {
-      return (message, ...rest) => spans.process(message, () => handler(message, ...rest));
-    }
-
-    override instrumentBatch<Rest extends unknown[]>(
-      handler: (messages: Message[], ...rest: Rest) => unknown,
-    ): (messages: Message[], ...rest: Rest) => unknown {
-      return (messages, ...rest) => spans.processBatch(messages, () => handler(messages, ...rest));
+    override instrument<Input, Rest extends unknown[]>(handler: Callback<Input, Rest>): Callback<Input, Rest> {
+      return (input, ...rest) => {
+        const work = (): unknown => handler(input, ...rest);
+        return Array.isArray(input) ? spans.processBatch(input, work) : spans.process(input as Message, work);
+      };
     }
   };
 }

@@ -4,6 +4,11 @@ export function invalid(name: string, expected: string, value: unknown): SpoolEr
   return new SpoolError('INVALID_ARGUMENT', `${name} must be ${expected}, not ${show(value)}.`);
 }
 
+/** Whether `value` is an object with nothing but fields: not an array, a Map, a Date or a Promise, from any realm. */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return Object.prototype.toString.call(value) === '[object Object]';
+}
+
 /** Refuses what is not an object, and a misspelt option, which would otherwise silently do nothing. */
 export function checkOptions(what: string, options: unknown, known: ReadonlySet<string>): void {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {

@@ -8,11 +8,11 @@ const MAX_BACK_OFF_MS = 60_000;
 
 /** Finds the policy of a destination among a store's settings. */
 export class Policies {
-  /** Whether any of them does. */
+  /** Whether any policy has `overflow: 'drop-oldest'`. */
   readonly dropsOldest: boolean;
-  /** Whether any of them has `rateLimit` or `maxInFlight`. */
+  /** Whether any policy has `rateLimit` or `maxInFlight`. */
   readonly limitsDelivery: boolean;
-  /** Whether any of them has `retentionBytes`. */
+  /** Whether any policy has `retentionBytes`. */
   readonly capsRetention: boolean;
   readonly #fallback: Record<Destination['kind'], Policy>;
   readonly #exact: Map<string, Policy> = new Map();
@@ -20,11 +20,10 @@ export class Policies {
   readonly #patterns: { kind: Destination['kind']; pattern: Pattern; policy: Policy }[] = [];
 
   constructor({ policy = {}, policies = {} }: Settings) {
-    this.dropsOldest = [policy, ...Object.values(policies)].some(({ overflow }) => overflow === 'drop-oldest');
-    this.limitsDelivery = [policy, ...Object.values(policies)].some(limitsDelivery);
-    this.capsRetention = [policy, ...Object.values(policies)].some(
-      ({ retentionBytes }) => retentionBytes !== undefined,
-    );
+    const all = [policy, ...Object.values(policies)];
+    this.dropsOldest = all.some(({ overflow }) => overflow === 'drop-oldest');
+    this.limitsDelivery = all.some(limitsDelivery);
+    this.capsRetention = all.some(({ retentionBytes }) => retentionBytes !== undefined);
     this.#fallback = { topic: changePolicy({}, policy), queue: changePolicy(policy, { retention: null }) };
     for (const [key, value] of Object.entries(policies)) {
       const { kind, name } = parseDestination(key);

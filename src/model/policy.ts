@@ -1,4 +1,4 @@
-import { checkDuration, checkInteger, checkName, checkOptions, invalid } from './checks.js';
+import { checkDuration, checkInteger, checkName, checkOptions, invalid, isRecord } from './checks.js';
 import { formatDestination, isTemporary, parseDestination, queue } from './destination.js';
 import { SpoolError } from './errors.js';
 import { Pattern } from './wildcard.js';
@@ -92,14 +92,13 @@ const REDELIVERY_FIELDS = new Set(['delay', 'factor', 'maxDelay', 'jitter']);
 const QUEUE_FIELDS = ['maxMessages', 'overflow'] as const;
 
 export const MIN_SEGMENT_BYTES = 1024;
-export const MAX_SEGMENT_BYTES = 2 ** 30;
+const MAX_SEGMENT_BYTES = 2 ** 30;
 
 /** For stored settings. A field that has no effect passes, since it must not keep a store from opening. */
-export function checkSettings({ policy, policies, maxBytes, segmentBytes }: Settings): void {
+export function checkSettings({ policy, policies = {}, maxBytes, segmentBytes }: Settings): void {
   checkInteger('maxBytes', maxBytes, 1);
   checkInteger('segmentBytes', segmentBytes, MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES);
   if (policy !== undefined) checkPolicy('policy', policy);
-  if (policies === undefined) return;
   for (const [key, value] of checkedEntries(policies)) checkPolicy(`policies['${key}']`, value);
 }
 
@@ -151,7 +150,7 @@ function changePolicies(
 
 /** Checks the keys, and leaves the values to the caller. */
 function checkedEntries<Value>(policies: Record<string, Value>): [string, Value][] {
-  if (Object.prototype.toString.call(policies) !== '[object Object]') throw invalid('policies', 'an object', policies);
+  if (!isRecord(policies)) throw invalid('policies', 'an object', policies);
   for (const key of Object.keys(policies)) new Pattern(parseDestination(key).name);
   return Object.entries(policies);
 }

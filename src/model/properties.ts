@@ -1,9 +1,10 @@
+import { isRecord } from './checks.js';
 import { isPlainObject } from './codec/refusal.js';
 import { SpoolError, show } from './errors.js';
 import type { Properties } from './headers.js';
 import { isIdentifier } from './identifier.js';
 
-export const MAX_PROPERTIES = 10_000;
+const MAX_PROPERTIES = 10_000;
 
 /** Senders repeat a few names. */
 const goodNames = new Set<string>();
@@ -12,10 +13,10 @@ const MAX_GOOD_NAME_LENGTH = 100;
 
 /** A copy without the properties that are undefined, or undefined if none is left. Throws INVALID_MESSAGE. */
 export function copyProperties(properties: unknown, anyNames: boolean = false): Properties | undefined {
-  if (Object.prototype.toString.call(properties) !== '[object Object]') {
+  if (!isRecord(properties)) {
     throw new SpoolError('INVALID_MESSAGE', `properties must be a plain object, not ${show(properties)}.`);
   }
-  const copy: Record<string, unknown> = { ...(properties as object) };
+  const copy = { ...properties };
   let count = 0;
   for (const name in copy) {
     if (copy[name] === undefined) delete copy[name];
@@ -23,7 +24,7 @@ export function copyProperties(properties: unknown, anyNames: boolean = false): 
     else throw new SpoolError('INVALID_MESSAGE', `A message has at most ${MAX_PROPERTIES} properties.`);
   }
   if (count > 0) return copy as Properties;
-  if (isPlainObject(properties as object) || Object.keys(properties as object).length > 0) return undefined;
+  if (isPlainObject(properties) || Object.keys(properties).length > 0) return undefined;
   throw new SpoolError(
     'INVALID_MESSAGE',
     `properties is ${show(properties)}, an instance that has no enumerable fields. Use a plain object.`,

@@ -143,7 +143,7 @@ export class BatchInvocation extends HandlerInvocation {
   #toMessage(delivery: Delivery): Message {
     const { envelope, deliveryCount } = delivery;
     const shown = this.#batch.seen.has(delivery) ? { envelope, deliveryCount, redelivered: true } : delivery;
-    const message: { body: unknown } & Message = new ReceivedMessage(shown, NO_ACKNOWLEDGER);
+    const message = new ReceivedMessage(shown, NO_ACKNOWLEDGER);
     // A half is made from the same bytes, so it must not see what this call does to them.
     if (this.deliveries.length > 1 && Buffer.isBuffer(message.body)) message.body = Buffer.from(message.body);
     return message;

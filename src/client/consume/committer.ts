@@ -1,15 +1,13 @@
 import { BatchLimit } from '../../util/batch-limit.js';
 import { DONE } from '../../util/deferred.js';
 import type { Envelope } from '../../model/envelope.js';
-import { type ErrorCode, hasCode } from '../../model/errors.js';
+import { isOutcomeUnknown } from '../../model/errors.js';
 import type { Delivery } from '../../model/provider.js';
 import type { HandlerInvocation } from './handler-invocation.js';
 import type { ConnectionContext } from '../connection-context.js';
 
 /** The most that one merged transaction sends, give or take its last invocation. */
 const MERGED_BYTES = 4 * 2 ** 20;
-/** No invocation causes these errors. Splitting would not help, and might repeat a commit that took effect. */
-const OUTAGES: readonly ErrorCode[] = ['IN_DOUBT', 'IO_FAILED', 'FENCED', 'DISCONNECTED'];
 
 /**
  * Commits the handler invocations of one listener. Invocations that finish together are merged into one transaction,
@@ -106,7 +104,7 @@ function endOfMerge(invocations: readonly HandlerInvocation[], start: number, ma
   const limit = Math.min(invocations.length, start + maxCount);
   let end = start;
   for (let bytes = 0; end < limit && bytes < MERGED_BYTES; end++) {
-    const { pendingSends } = invocations[end];
+    const { pendingSends } = invocations[end].state;
     // Cancels apply before all sends of a transaction, so they would overtake those of earlier invocations.
     if (pendingSends.hasCancels && bytes > 0) break;
     bytes += pendingSends.bytes;
@@ -117,19 +115,21 @@ function endOfMerge(invocations: readonly HandlerInvocation[], start: number, ma
 function commitMerged(connection: ConnectionContext, invocations: readonly HandlerInvocation[]): Promise<void> {
   const sends: Envelope[] = [];
   if (invocations.length === 1) {
-    invocations[0].pendingSends.copyTo(sends);
+    invocations[0].state.pendingSends.copyTo(sends);
     return connection.commit(sends, invocations[0].deliveries);
   }
   const acks: Delivery[] = [];
-  for (const { pendingSends, deliveries } of invocations) {
+  for (const { state } of invocations) {
+    const { pendingSends, deliveries } = state;
     pendingSends.copyTo(sends);
     for (let i = 0; i < deliveries.length; i++) acks.push(deliveries[i]);
   }
   return connection.commit(sends, acks);
 }
 
+/** No invocation causes an outage. Splitting would not help, and might repeat a commit that took effect. */
 function maySplit(connection: ConnectionContext, invocations: readonly HandlerInvocation[], error: unknown): boolean {
-  return invocations.length > 1 && connection.ended === undefined && !OUTAGES.some((code) => hasCode(error, code));
+  return invocations.length > 1 && connection.ended === undefined && !isOutcomeUnknown(error);
 }
 
 const confirm = (invocation: HandlerInvocation): void => invocation.confirm();

@@ -3,7 +3,7 @@ import { SpoolError } from '../../model/errors.js';
 import { releaseFor } from '../../model/handler-errors.js';
 import type { Wait } from '../../model/options.js';
 import type { Delivery } from '../../model/provider.js';
-import { checkNoOptions, hasOptions, takesNoOptions } from '../arguments.js';
+import { checkNoOptions } from '../arguments.js';
 import { checkWait } from '../wait.js';
 import { UnackedMessage, type UnackedMessages } from './unacked-messages.js';
 import type { Fetcher } from './fetcher.js';
@@ -14,7 +14,7 @@ import type { SessionListeners } from './session-listeners.js';
 import type { Consumer, Message } from '../types.js';
 
 /** What a consumer needs of its session. */
-export interface ConsumerHost {
+interface ConsumerHost {
   readonly connection: ConnectionContext;
   readonly unacked: UnackedMessages;
   readonly listeners: SessionListeners;
@@ -117,8 +117,8 @@ export class SessionConsumer<Body> implements Consumer<Body> {
     this.#host.listeners.set(this.#fetcher, listener as (message: Message) => unknown);
   }
 
-  close(options?: never): Promise<void> {
-    if (hasOptions(options)) return Promise.reject(takesNoOptions('consumer.close'));
+  async close(options?: never): Promise<void> {
+    checkNoOptions('consumer.close', options);
     if (this.#closed !== undefined) return this.#closed;
     this.#host.listeners.delete(this.#fetcher);
     this.#receives.end();

@@ -5,7 +5,6 @@ import type { AsyncContext } from '../async-context.js';
 import type { ConnectionContext } from '../connection-context.js';
 import { HandlerMarker } from '../deadlock.js';
 import { NO_ACKNOWLEDGER, ReceivedMessage, applySchema, rejectionFor } from './message.js';
-import type { PendingSends } from '../send/pending-sends.js';
 import type { Backoff } from './backoff.js';
 import type { RunningGroups } from './running-groups.js';
 import { HandlerTransaction, TransactionState } from './transaction.js';
@@ -42,7 +41,7 @@ export class HandlerInvocation {
   /** Set if an earlier commit was refused while its handler ran. */
   mustRollBack: boolean = false;
   protected readonly host: InvocationHost;
-  protected readonly state: TransactionState;
+  readonly state: TransactionState;
   #message: Message | undefined = undefined;
   /** While an async handler runs: a promise that follows it. */
   #handling: Promise<void> | undefined = undefined;
@@ -59,10 +58,6 @@ export class HandlerInvocation {
 
   get deliveries(): readonly Delivery[] {
     return this.state.deliveries;
-  }
-
-  get pendingSends(): PendingSends {
-    return this.state.pendingSends;
   }
 
   /**

@@ -1,11 +1,10 @@
 import { checkDuration, checkOptions } from '../../model/checks.js';
 import { fromSourceHeader } from '../../model/dead-letter.js';
 import { DONE } from '../../util/deferred.js';
-import type { Destination } from '../../model/destination.js';
 import { SpoolError } from '../../model/errors.js';
 import { releaseFor } from '../../model/handler-errors.js';
-import { type DeadLetterSource, GROUP_PROPERTY, type Origin, type Properties } from '../../model/headers.js';
-import type { Delivery, MessageState, Release } from '../../model/provider.js';
+import { GROUP_PROPERTY } from '../../model/headers.js';
+import type { Delivery, Release } from '../../model/provider.js';
 import { type Schema, parseBody } from '../../model/schema.js';
 import type { Message } from '../types.js';
 
@@ -30,29 +29,14 @@ export const NO_ACKNOWLEDGER: Acknowledger = {
     ),
 };
 
+type Fields<Body> = { -readonly [Name in keyof Omit<Message<Body>, 'ack' | 'nack'>]: Message<Body>[Name] };
+
+// The class takes its fields from `Message`. Declared in the class, each optional field would exist as undefined.
+/* eslint-disable @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging */
+export interface ReceivedMessage<Body> extends Fields<Body> {}
+
 /** Its fields are its own and plain, so that it can be spread, cloned and logged. */
 export class ReceivedMessage<Body> implements Message<Body> {
-  declare readonly id: string;
-  declare readonly offset: number;
-  declare readonly destination: Destination;
-  declare readonly body: Body;
-  declare readonly properties: Properties;
-  declare readonly priority: number;
-  declare readonly persistent: boolean;
-  declare readonly timestamp: number;
-  declare readonly deliveryCount: number;
-  declare readonly redelivered: boolean;
-  declare readonly expiration?: number;
-  declare readonly deliveryTime?: number;
-  declare readonly type?: string;
-  declare readonly correlationId?: string;
-  declare readonly replyTo?: Destination;
-  declare readonly group?: string;
-  declare readonly key?: string;
-  declare readonly state?: MessageState;
-  declare readonly origin?: Origin;
-  declare readonly deadLetter?: DeadLetterSource;
-  declare readonly untyped?: true;
   readonly #acknowledger: Acknowledger;
 
   constructor(delivery: Delivery, acknowledger: Acknowledger) {

@@ -6,6 +6,7 @@ import { SpoolError } from '../../model/errors.js';
 import type { SendOptions } from '../../model/options.js';
 import { type Schedule, type ScheduleSpec, fromEncodedBody, toEncodedBody } from '../../model/schedule/spec.js';
 import { parseBody } from '../../model/schema.js';
+import { withoutUndefined } from '../../util/objects.js';
 import { checkKeyUse, checkSendOptions, headersOf } from './message-encoder.js';
 
 /** The store keeps the messages of its schedules in memory. */
@@ -16,7 +17,7 @@ const FIELDS = new Set(['cron', 'every', 'timezone', 'missed', 'to', 'body', 'op
 export function toScheduleSpec(schedule: Schedule, maxMessageBytes: number): ScheduleSpec {
   checkOptions('the schedule', schedule, FIELDS);
   const { cron, every, timezone = 'UTC', missed = 'last', body } = schedule;
-  const timing = withoutUndefined({ cron, every, timezone });
+  const timing = { ...withoutUndefined({ cron, every }), timezone };
   checkTiming(timing);
   if (!['last', 'all', 'none'].includes(missed)) throw invalid('missed', "'last', 'all' or 'none'", missed);
   if (schedule.to === undefined) throw invalid('to', 'a destination', schedule.to);
@@ -53,8 +54,4 @@ export function fromScheduleSpec({ timing, missed, to, body, headers, delivery }
     body: fromEncodedBody(body).copy().decodeBody(),
     ...(Object.keys(options).length > 0 && { options }),
   };
-}
-
-function withoutUndefined<T extends object>(fields: T): T {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as T;
 }

@@ -1,5 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { bridge } from '../../src/bridge/index.js';
 import { type ConnectOptions, connect, queue } from '../../src/index.js';
 import { rejectsWith } from '../support/temp.js';
 
@@ -51,6 +52,13 @@ test("a transaction's sends and acknowledgements are published at its commit", a
   expect(names()).toEqual(['send', 'send', 'deliver']);
   await session.commit();
   expect(names().slice(3)).toEqual(['send', 'ack']);
+});
+
+test("a bridge's acknowledgement is published like any other", async () => {
+  const { connection, names } = await observe();
+  await connection.send('from', 'a');
+  await bridge({ connection, from: 'from' }, { connection, to: 'to' });
+  await vi.waitFor(() => expect(names()).toEqual(['send', 'deliver', 'send', 'ack']));
 });
 
 test('a send that is refused carries its error, and a repeat the first id', async () => {

@@ -50,7 +50,7 @@ export class RawConsumer {
 
   /** Never rejects. After a failure it warns, and the messages are delivered again. */
   acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    return this.#connection.provider.commit(NO_SENDS, deliveries).catch((error: unknown) => {
+    return this.#connection.commit(NO_SENDS, deliveries).catch((error: unknown) => {
       this.warn(error);
       return this.release(deliveries, { outcome: 'unseen' });
     });

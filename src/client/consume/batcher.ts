@@ -6,6 +6,7 @@ import type { Timer } from '../../platform/clock.js';
 import type { ConnectionContext } from '../connection-context.js';
 import { Batch } from './batch.js';
 import type { Fetcher } from './fetcher.js';
+import { Pause } from './pause.js';
 
 /** Beyond this many, the oldest size limit is forgotten. Its message is then found by halving again. */
 const MAX_LIMITS = 100_000;
@@ -29,15 +30,15 @@ export class Batcher {
   #largest: number = Infinity;
   /** Whether the latest batch has waited under a rate limit, and is not booked yet. */
   #needsBooking: boolean = false;
-  /** Set until the time that was booked for the next batch. */
-  #booking: { timer?: Timer } | undefined = undefined;
+  /** Lasts until the time that was booked for the next batch. */
+  readonly #booking: Pause;
   readonly #ready: Batch[] = [];
   /** By id, for messages that failed and went back to the broker: the largest part in which each may run next. */
   readonly #limits: Map<string, number> = new Map();
   #epoch: number = 0;
   /** Failures since the last success, and the back-off after the latest. */
   #failures: number = 0;
-  #pause: { timer?: Timer } | undefined = undefined;
+  readonly #backoff: Pause;
   #isClosed: boolean = false;
 
   constructor(connection: ConnectionContext, fetcher: Fetcher, { size, maxWait = 0 }: BatchSettings, wake: () => void) {
@@ -46,10 +47,12 @@ export class Batcher {
     this.#size = size;
     this.#maxWait = maxWait;
     this.#wake = wake;
+    this.#booking = new Pause(connection.clock, wake);
+    this.#backoff = new Pause(connection.clock, wake);
   }
 
   get isPaused(): boolean {
-    return this.#pause !== undefined || this.#booking !== undefined;
+    return this.#backoff.isWaiting || this.#booking.isWaiting;
   }
 
   get room(): number {
@@ -93,7 +96,8 @@ export class Batcher {
   /** The caller runs the first part of the batch, and then passes the batch to `resume` or `handBack`. */
   next(): Batch | undefined {
     if (!this.#needsBooking || this.#ready.length === 0) return this.#ready.shift();
-    void this.#book();
+    this.#needsBooking = false;
+    void this.#booking.start(this.#fetcher.bookBatch());
     return undefined;
   }
 
@@ -137,7 +141,7 @@ export class Batcher {
   async clear(): Promise<void> {
     this.seal();
     this.#needsBooking = false;
-    this.#endBooking();
+    this.#booking.cancel();
     await Promise.all(this.#ready.splice(0).map((batch) => this.handBack(batch)));
   }
 
@@ -155,34 +159,21 @@ export class Batcher {
 
   noteSuccess(): void {
     this.#failures = 0;
-    this.#endPause();
+    this.#backoff.cancel();
   }
 
   /** Pauses the listener for the back-off that the policy of `from` gives after this many failures in a row. */
   noteFailure(from: Destination): void {
-    const { provider, clock, ended } = this.#connection;
+    const { provider, ended } = this.#connection;
     if (this.#isClosed || ended !== undefined) return;
-    this.#endPause();
-    this.#failures++;
-    const pause: { timer?: Timer } = (this.#pause = {});
-    const end = (): void => {
-      this.#endPause();
-      this.#wake();
-    };
-    void provider
-      .policyOf(from)
-      .catch(() => ({}))
-      .then((policy) => {
-        if (this.#pause !== pause) return;
-        const delay = backOff(policy, this.#failures);
-        if (delay > 0) pause.timer = clock.timer(delay, end);
-        else end();
-      });
+    const failures = ++this.#failures;
+    const policy = provider.policyOf(from).catch(() => ({}));
+    void this.#backoff.start(policy.then((found) => backOff(found, failures)));
   }
 
   close(): Promise<void> {
     this.#isClosed = true;
-    this.#endPause();
+    this.#backoff.cancel();
     return this.clear();
   }
 
@@ -199,24 +190,6 @@ export class Batcher {
     }, ignore);
   }
 
-  async #book(): Promise<void> {
-    const booking: { timer?: Timer } = (this.#booking = {});
-    this.#needsBooking = false;
-    const delay = await this.#fetcher.bookBatch();
-    if (this.#booking !== booking) return;
-    const end = (): void => {
-      this.#endBooking();
-      this.#wake();
-    };
-    if (delay > 0) booking.timer = this.#connection.clock.timer(delay, end);
-    else end();
-  }
-
-  #endBooking(): void {
-    this.#booking?.timer?.cancel();
-    this.#booking = undefined;
-  }
-
   async #hasRateLimit({ envelope }: Delivery): Promise<boolean> {
     const { provider, ended } = this.#connection;
     if (!provider.capabilities.deliveryLimits || ended !== undefined) return false;
@@ -226,11 +199,6 @@ export class Batcher {
   #endWait(): void {
     this.#waitTimer?.cancel();
     this.#waitTimer = undefined;
-  }
-
-  #endPause(): void {
-    this.#pause?.timer?.cancel();
-    this.#pause = undefined;
   }
 
   /** Cuts the messages into parts that keep their limits, so that a message known to fail does not fail others again. */

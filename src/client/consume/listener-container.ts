@@ -1,4 +1,5 @@
-import { DONE, Deferred } from '../../util/deferred.js';
+import { DONE } from '../../util/deferred.js';
+import { TaskGroup } from '../../util/task-group.js';
 import { SpoolError } from '../../model/errors.js';
 import type { Wait } from '../../model/options.js';
 import type { Delivery } from '../../model/provider.js';
@@ -54,6 +55,7 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
   readonly #concurrency: number;
   readonly #onError: BatchOptions['onError'];
   readonly #invocations: HandlerInvocation[] = [];
+  readonly #unfinished: TaskGroup = new TaskGroup();
   readonly #committer: Committer;
   /** How many invocations count against `concurrency`. The others have returned, and wait for their commit. */
   #slotsTaken: number = 0;
@@ -61,7 +63,6 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
   #isPollStale: boolean = false;
   /** One timer serves all invocations. It is set for the earliest deadline. */
   #watchdog: Timer | undefined = undefined;
-  #idle: Deferred | undefined = undefined;
   #isScheduled: boolean = false;
   #closed: Promise<void> | undefined = undefined;
 
@@ -106,7 +107,7 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
 
   idle(): Promise<void> {
     this.#clearBatches();
-    return this.#invocations.length === 0 ? DONE : (this.#idle ??= new Deferred()).promise;
+    return this.#unfinished.idle();
   }
 
   markers(): HandlerMarker[] {
@@ -154,9 +155,7 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
     if (invocation.holdsSlot) this.#slotsTaken--;
     if (committed) this.backoff.reset();
     this.resume();
-    if (this.#invocations.length > 0 || this.#idle === undefined) return;
-    this.#idle.resolve();
-    this.#idle = undefined;
+    this.#unfinished.leave();
   }
 
   get #isTaking(): boolean {
@@ -214,6 +213,7 @@ export class ListenerContainer implements ConnectionChild, InvocationHost {
   #run(invocation: HandlerInvocation): void {
     invocation.index = this.#invocations.push(invocation) - 1;
     this.#slotsTaken++;
+    this.#unfinished.enter();
     if (this.timeout < Infinity) this.#watch(invocation);
     invocation.run();
   }

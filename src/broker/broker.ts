@@ -95,7 +95,7 @@ export async function createBroker(
   const redelivery = new Redelivery(router, deadLetters, poisonDetector, reaper, platform);
   const subscriptions = new Subscriptions(store, router.subscriptions, consumerGroups);
   const slowSubscribers = new SlowSubscribers(store, router);
-  const temporaryQueues = new TemporaryQueues(store, router, consumerGroups, reaper, platform);
+  const temporaryQueues = new TemporaryQueues(store, router, consumerGroups, platform);
   const participant = new XaParticipant(store, router, consumerGroups, committer, redelivery, errors);
   const finder = new BacklogFinder(store, router, consumerGroups, enforcer);
   const scheduler = new Scheduler(store, router, committer, errors, platform);
@@ -138,9 +138,9 @@ export async function createBroker(
     refused: () => committer.onRefused(),
     warning: (warning) => errors.warn(warning),
     failed(error, released) {
-      void reaper.stop();
+      void reaper.sweeper.stop();
       void scheduler.stop();
-      void keeper.stop();
+      void keeper.sweeper.stop();
       poisonDetector.stop();
       members.stop();
       onFailure(released);
@@ -184,7 +184,6 @@ export async function createBroker(
         ...shared,
         subscriptions,
         enforcer,
-        reaper,
         tickets,
         settingsMutex,
         removalMutex,
@@ -208,7 +207,7 @@ export async function createBroker(
     await scheduler.stop();
     await members.handOver();
     poisonDetector.stop();
-    await reaper.stop();
+    await reaper.sweeper.stop();
     await keeper.close();
     await overflow.backgroundTasks.idle();
     store.steadyClock.saveIfWallClockSet();

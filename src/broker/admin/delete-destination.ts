@@ -8,7 +8,6 @@ import { WriteBatch } from '../../store/api/write-batch.js';
 import type { ConsumerGroup } from '../delivery/consumer-group.js';
 import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
-import type { ExpiryReaper } from '../lifecycle/expiry-reaper.js';
 import type { Router } from '../routing/router.js';
 import type { Subscription } from '../routing/subscription.js';
 import { noDestination } from './backlog-finder.js';
@@ -17,7 +16,6 @@ export interface DeletionServices {
   readonly store: MessageStore;
   readonly router: Router;
   readonly consumerGroups: ConsumerGroups;
-  readonly reaper: ExpiryReaper;
 }
 
 /**
@@ -30,7 +28,7 @@ export async function deleteDestination(
   force: boolean,
   review?: (log: ReadonlyLog) => void,
 ): Promise<void> {
-  const { store, router, consumerGroups, reaper } = services;
+  const { store, router, consumerGroups } = services;
   const hasPreparedSend = await isTargetOfPrepared(store, destination);
   // Nothing yields from here until the deletion is accepted.
   const { log, own, trackers } = findDeletable(services, destination, force, hasPreparedSend);
@@ -56,7 +54,6 @@ export async function deleteDestination(
     if (!log?.isDeleted) setDeleted(false);
     throw error;
   }
-  if (log !== undefined) reaper.forget(log);
   // A wildcard subscription lives on, and retries in this topic must not hold up its message groups.
   for (const tracker of trackers) {
     tracker.untrack(0, tracker.ackState.log.end);

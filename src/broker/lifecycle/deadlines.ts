@@ -23,6 +23,8 @@ export class Deadlines implements Record<Deadline, number> {
   /** The earliest among the spans. */
   expiration: number = Infinity;
   sent: number = Infinity;
+  /** The latest expiration that a cursor has skipped. A sweep must remove that message even if the clock goes back. */
+  reached: number = 0;
   /** In order, and without overlap. */
   spans: Span[] = [];
   readonly #log: ReadonlyLog;

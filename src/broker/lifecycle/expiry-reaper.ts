@@ -1,7 +1,5 @@
 import { queue } from '../../model/destination.js';
-import { type Timer, wallTimer } from '../../platform/clock.js';
 import { TimeSlice } from '../../platform/time-slice.js';
-import { Turnstile } from '../../platform/turnstile.js';
 import { RETENTION_ID, type ReadonlyLog } from '../../store/api/catalog.js';
 import { Reason } from '../../store/api/commands.js';
 import { Durability, type MessageStore } from '../../store/api/message-store.js';
@@ -13,34 +11,18 @@ import type { ErrorReporter } from '../error-reporter.js';
 import type { Router } from '../routing/router.js';
 import { deadLetterOf } from './dead-letters.js';
 import { type Deadline, Deadlines, type Span, expiringIn } from './deadlines.js';
+import { Sweeper } from './sweeper.js';
 
-/** The least time between two sweeps of a log. After a sweep that failed, it is `RETRY_MS`. */
-const SPACING_MS = 20;
-const RETRY_MS = 1000;
 const MAX_SLEEP_MS = 5000;
-/** The messages of thousands of destinations may expire at the same moment. */
-const SWEEPS_PER_TURN = 64;
-
-interface Alarm {
-  timer: Timer | undefined;
-  at: number;
-  notBefore: number;
-  sweep: Promise<void> | undefined;
-  /** The latest expiration that a cursor has skipped. The sweep must remove that message even if the clock goes back. */
-  reached: number;
-}
 
 /** Removes what has expired: by a message's own expiration, by a topic's retention, or by the dedup window. */
 export class ExpiryReaper {
+  readonly sweeper: Sweeper;
   readonly #store: MessageStore;
   readonly #router: Router;
   readonly #consumerGroups: ConsumerGroups;
   readonly #committer: Committer;
-  readonly #errors: ErrorReporter;
-  readonly #alarms: Map<ReadonlyLog, Alarm> = new Map();
-  readonly #deadlines: Map<ReadonlyLog, Deadlines> = new Map();
-  readonly #turnstile: Turnstile;
-  #isStopped: boolean;
+  readonly #deadlines: WeakMap<ReadonlyLog, Deadlines> = new WeakMap();
 
   constructor(
     store: MessageStore,
@@ -53,25 +35,10 @@ export class ExpiryReaper {
     this.#router = router;
     this.#consumerGroups = groups;
     this.#committer = committer;
-    this.#errors = errors;
-    this.#turnstile = new Turnstile(store.clock, SWEEPS_PER_TURN);
-    this.#isStopped = store.isReadOnly;
-  }
-
-  /** Schedules a sweep for the log's next deadline. */
-  watch(log: ReadonlyLog): void {
-    const at = this.#nextDeadline(log);
-    if (at === Infinity || this.#isStopped) return;
-    const alarm = this.#alarmOf(log);
-    if (alarm.at <= at || alarm.sweep !== undefined) return;
-    const { clock, steadyClock } = this.#store;
-    const wait = Math.max(at - Math.max(this.#nowIn(log), alarm.reached), alarm.notBefore - clock.monotonic(), 0);
-    alarm.timer?.cancel();
-    alarm.at = at;
-    alarm.timer = wallTimer(clock, wait, MAX_SLEEP_MS, () => {
-      alarm.at = Infinity;
-      steadyClock.saveIfWallClockSet();
-      void this.catchUp(log);
+    this.sweeper = new Sweeper(store, errors, {
+      maxSleepMs: MAX_SLEEP_MS,
+      delayOf: (log) => this.#delayOf(log),
+      sweep: (log) => this.#sweep(log),
     });
   }
 
@@ -80,60 +47,28 @@ export class ExpiryReaper {
     const deadlines = this.#deadlinesOf(log);
     const span = deadlines.spanOf(offset);
     if (span !== undefined) deadlines.remind(span, 'expiration', expiration);
-    this.watch(log);
+    this.sweeper.watch(log);
   }
 
   onExpired(log: ReadonlyLog, expiration: number): void {
-    const alarm = this.#alarmOf(log);
-    alarm.reached = Math.max(alarm.reached, expiration);
+    const deadlines = this.#deadlinesOf(log);
+    deadlines.reached = Math.max(deadlines.reached, expiration);
   }
 
-  /** Resolves once the expired messages of the log are removed, or their removal has failed. It never rejects. */
-  async catchUp(log: ReadonlyLog): Promise<void> {
-    if (this.#nextDeadline(log) === Infinity && !this.#alarms.has(log)) return;
-    const alarm = this.#alarmOf(log);
-    await this.#turnstile.pass();
-    await alarm.sweep;
-    const now = Math.max(this.#nowIn(log), alarm.reached);
-    if (alarm.sweep === undefined && this.#nextDeadline(log) <= now && !this.#isStopped) {
-      alarm.sweep = this.#sweep(log, alarm, now).finally(() => (alarm.sweep = undefined));
-    }
-    await alarm.sweep;
-    this.watch(log);
+  /** Resolves once the messages that have expired by now are removed, or their removal has failed. It never rejects. */
+  catchUp(): Promise<void> {
+    return this.sweeper.catchUp((log) => this.#delayOf(log) <= 0);
   }
 
-  async catchUpAll(): Promise<void> {
-    const slice = new TimeSlice(this.#store.clock);
-    const sweeps: Promise<void>[] = [];
-    for (const log of [...this.#alarms.keys()]) {
-      const isSweeping = this.#alarms.get(log)?.sweep !== undefined;
-      if (isSweeping || this.#nextDeadline(log) <= this.#nowIn(log)) sweeps.push(this.catchUp(log));
-      if (this.#alarms.size > SWEEPS_PER_TURN && slice.isOver()) await slice.next();
-    }
-    await Promise.all(sweeps);
-  }
-
-  forget(log: ReadonlyLog): void {
-    this.#alarms.get(log)?.timer?.cancel();
-    this.#alarms.delete(log);
-    this.#deadlines.delete(log);
-  }
-
-  /** Resolves once no sweep is running. */
-  async stop(): Promise<void> {
-    this.#isStopped = true;
-    for (const { timer } of this.#alarms.values()) timer?.cancel();
-    for (const { sweep } of this.#alarms.values()) await sweep;
-  }
-
-  #alarmOf(log: ReadonlyLog): Alarm {
-    return getOrCreate(this.#alarms, log, newAlarm);
+  #delayOf(log: ReadonlyLog): number {
+    const at = this.#nextDeadline(log);
+    return at === Infinity ? at : at - this.#nowIn(log);
   }
 
   /** Messages expire by the wall clock, and dedup keys by the steady clock. */
   #nowIn(log: ReadonlyLog): number {
     const { catalog, clock, steadyClock } = this.#store;
-    return log === catalog.dedup ? steadyClock.now() : clock.now();
+    return Math.max(log === catalog.dedup ? steadyClock.now() : clock.now(), this.#deadlinesOf(log).reached);
   }
 
   #deadlinesOf(log: ReadonlyLog): Deadlines {
@@ -156,17 +91,13 @@ export class ExpiryReaper {
     return this.#router.policies.of(log.destination).retention ?? 0;
   }
 
-  async #sweep(log: ReadonlyLog, alarm: Alarm, now: number): Promise<void> {
-    const { clock } = this.#store;
-    alarm.reached = 0;
-    try {
-      await this.#sweepSpans(log, 'expiration', now);
-      await this.#sweepSpans(log, 'sent', now - this.#retention(log));
-      alarm.notBefore = clock.monotonic() + (clock.manual ? 0 : SPACING_MS);
-    } catch (error) {
-      this.#errors.report(error);
-      alarm.notBefore = clock.monotonic() + RETRY_MS;
-    }
+  async #sweep(log: ReadonlyLog): Promise<void> {
+    this.#store.steadyClock.saveIfWallClockSet();
+    if (this.#delayOf(log) > 0) return;
+    const now = this.#nowIn(log);
+    this.#deadlinesOf(log).reached = 0;
+    await this.#sweepSpans(log, 'expiration', now);
+    await this.#sweepSpans(log, 'sent', now - this.#retention(log));
   }
 
   async #sweepSpans(log: ReadonlyLog, deadline: Deadline, limit: number): Promise<void> {
@@ -174,7 +105,7 @@ export class ExpiryReaper {
     if (deadlines[deadline] > limit) return;
     const slice = new TimeSlice(this.#store.clock, this.#store);
     for (const span of deadlines.spans.filter((span) => span[deadline] <= limit)) {
-      for (let isDone = false; !isDone && !this.#isStopped && !log.isDeleted;) {
+      for (let isDone = false; !isDone && !this.sweeper.isStopped && !log.isDeleted;) {
         const removal = new RemovalBatch(this.#committer, deadline === 'sent' ? Reason.dropped : Reason.expired);
         const before = span[deadline];
         try {
@@ -219,5 +150,3 @@ export class ExpiryReaper {
     return true;
   }
 }
-
-const newAlarm = (): Alarm => ({ timer: undefined, at: Infinity, notBefore: 0, sweep: undefined, reached: 0 });

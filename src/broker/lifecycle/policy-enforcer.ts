@@ -21,7 +21,7 @@ export class PolicyEnforcer {
   /** Call it when a log has grown, or its policy may have changed. */
   enforce(log: ReadonlyLog): void {
     if (this.#store.isReadOnly) return;
-    this.#reaper.watch(log);
+    this.#reaper.sweeper.watch(log);
     this.#keeper.watch(log);
     this.#overflow.dropOldest(log);
   }
@@ -29,8 +29,8 @@ export class PolicyEnforcer {
   /** Resolves once all accepted commits have taken effect, and so have the removals that are due by now. */
   async drain(): Promise<void> {
     await this.#store.drain();
-    await this.#reaper.catchUpAll();
-    await this.#keeper.catchUpAll();
+    await this.#reaper.catchUp();
+    await this.#keeper.catchUp();
     await this.#overflow.backgroundTasks.idle();
     await this.#store.drain();
   }

@@ -7,21 +7,18 @@ import { Durability, type MessageStore } from '../../store/api/message-store.js'
 import { WriteBatch } from '../../store/api/write-batch.js';
 import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { Router } from '../routing/router.js';
-import type { ExpiryReaper } from './expiry-reaper.js';
 
 /** Creates and deletes temporary queues. */
 export class TemporaryQueues {
   readonly #store: MessageStore;
   readonly #router: Router;
   readonly #consumerGroups: ConsumerGroups;
-  readonly #reaper: ExpiryReaper;
   readonly #platform: Platform;
 
-  constructor(store: MessageStore, router: Router, groups: ConsumerGroups, reaper: ExpiryReaper, platform: Platform) {
+  constructor(store: MessageStore, router: Router, groups: ConsumerGroups, platform: Platform) {
     this.#store = store;
     this.#router = router;
     this.#consumerGroups = groups;
-    this.#reaper = reaper;
     this.#platform = platform;
   }
 
@@ -44,7 +41,6 @@ export class TemporaryQueues {
   async delete(log: ReadonlyLog): Promise<void> {
     this.#consumerGroups.setDeleted(this.#consumerGroups.of(log), true);
     this.#router.deleteTemporaryQueue(log.destination.name);
-    this.#reaper.forget(log);
     if (this.#store.failure !== undefined) return;
     await this.#store.commit(new WriteBatch().command({ op: 'drop', log: log.id }), Durability.written).catch(ignore);
   }

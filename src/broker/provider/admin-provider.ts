@@ -24,7 +24,6 @@ import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import { seek } from '../history/seek.js';
 import { purgeHistory } from '../history/topic-history.js';
-import type { ExpiryReaper } from '../lifecycle/expiry-reaper.js';
 import type { PolicyEnforcer } from '../lifecycle/policy-enforcer.js';
 import type { Subscriptions } from '../lifecycle/subscriptions.js';
 import type { Router } from '../routing/router.js';
@@ -41,7 +40,6 @@ export interface AdminServices {
   readonly enforcer: PolicyEnforcer;
   readonly finder: BacklogFinder;
   readonly subscriptions: Subscriptions;
-  readonly reaper: ExpiryReaper;
   readonly tickets: PlanTickets;
   /** These order the calls of all connections: changes of the settings, and calls that remove messages. */
   readonly settingsMutex: Mutex;

@@ -33,19 +33,22 @@ export function withSegment<T>(disk: Disk, path: string, use: (file: DiskFile) =
   return useAndClose(openSegment(disk, path), use);
 }
 
-/** Passes each frame of `segment` to `visit`, and yields after each. An error from `visit` becomes CORRUPT. */
+/**
+ * Passes each frame of `segment` to `visit`, and yields after each. An error from `visit` becomes CORRUPT.
+ * A `visit` that is a generator can yield within a frame too.
+ */
 export function* visitFrames(
   disk: Disk,
   directory: string,
   segment: Segment,
-  visit: (frame: Frame) => void,
+  visit: (frame: Frame) => Generator<Frame, void> | void,
 ): Generator<Frame, void> {
   const path = join(directory, segment.name);
   const file = openSegment(disk, path);
   try {
     for (const frame of scanFrames(file, path, segment)) {
       try {
-        visit(frame);
+        yield* visit(frame) ?? [];
       } catch (error) {
         throw hasCode(error, 'CORRUPT') ? error : corrupt(path, frame.position, describeThrown(error));
       }

@@ -8,7 +8,7 @@ import { writeAll } from '../../platform/files.js';
 import { encodeSubscribers } from '../format/subscriber-set.js';
 import type { MessageRecord } from '../format/message-record.js';
 import { RecordEncoder } from '../format/record-encoder.js';
-import type { MessageEntry } from '../format/records.js';
+import type { RecordSink } from '../format/records.js';
 import { IndexedSegment } from '../index/indexed-segment.js';
 import type { DestinationLog } from '../state/destination-log.js';
 import type { StoreState } from '../state/store-state.js';
@@ -21,6 +21,12 @@ export class SegmentBuilder {
   readonly #file: DiskFile;
   readonly #state: StoreState;
   #encoder: RecordEncoder = new RecordEncoder(new FrameBuilder(Buffer.allocUnsafeSlow(16 * 1024)));
+  readonly #indexer: Omit<RecordSink, 'hint'> = {
+    message: (entry) => this.indexed.add(entry),
+    removal: ignore,
+    declaration: ignore,
+    command: ignore,
+  };
   /** The topics whose subscriptions have been named, and those subscriptions. */
   readonly #topics: Set<DestinationLog> = new Set();
   readonly #named: Set<number> = new Set();
@@ -42,7 +48,10 @@ export class SegmentBuilder {
       record.toEnvelope(log.destination),
       subscribers && encodeSubscribers(subscribers),
     );
-    this.#encoder.frames.endTransaction();
+    const { frames, effects } = this.#encoder;
+    frames.endTransaction();
+    effects.replay(this.#indexer, this.indexed.segment.size);
+    effects.clear();
   }
 
   get wantsFlush(): boolean {
@@ -50,15 +59,12 @@ export class SegmentBuilder {
   }
 
   async flush(): Promise<void> {
-    const { indexed } = this;
-    const { segment } = indexed;
-    const { frames, effects } = this.#encoder;
+    const { segment } = this.indexed;
+    const { frames } = this.#encoder;
     addSaltCopy(frames, segment);
     const { buffer, length } = frames;
     // Nothing is read from this file until all of it is synced.
     for (const { at, position } of frames.frames(segment.size)) sealFrame(buffer, at, segment, position, position);
-    const message = (entry: MessageEntry): unknown => indexed.add(entry);
-    effects.replay({ message, removal: ignore, declaration: ignore, command: ignore }, segment.size);
     await writeAll(this.#file, buffer.subarray(0, length), segment.size);
     segment.size += length;
     this.#encoder = new RecordEncoder(new FrameBuilder(buffer));

@@ -6,11 +6,15 @@ import { hasCode } from '../../model/errors.js';
 import { writeFile } from '../../platform/files.js';
 import type { Platform } from '../../platform/platform.js';
 import type { TimeSlice } from '../../platform/time-slice.js';
+import type { MessageRecord } from '../format/message-record.js';
 import { forEachMessage } from '../format/record-decoder.js';
 import type { IndexedSegment } from '../index/indexed-segment.js';
 import type { StoreState } from '../state/store-state.js';
 import { usageOf } from './compaction-picker.js';
 import { SegmentBuilder } from './segment-builder.js';
+
+/** A frame can hold thousands of messages, and a message of a topic may have to ask thousands of backlogs. */
+const STEP_BYTES = 2048;
 
 /**
  * Copies the messages of `sources` that are still needed into a new, synced file, in their order. A message that
@@ -48,9 +52,12 @@ export async function rewriteSegments(
   return builder.indexed;
 }
 
-function copyLive(state: StoreState, frame: Frame, builder: SegmentBuilder): void {
-  forEachMessage(frame, (record) => {
+function* copyLive(state: StoreState, frame: Frame, builder: SegmentBuilder): Generator<Frame, void> {
+  const copy = (record: MessageRecord): void => {
     const log = state.logs.get(record.log);
     if (log?.isLive(record.offset)) builder.add(log, record);
-  });
+  };
+  for (let at = frame.start; at < frame.end; yield frame) {
+    at = forEachMessage(frame, copy, at, Math.min(at + STEP_BYTES, frame.end));
+  }
 }

@@ -23,12 +23,21 @@ export function decodeFrame(frame: Frame, sink: DecodingSink): void {
   }
 }
 
-/** Decodes the messages of a frame, and nothing else. The record is valid until `visit` returns. */
-export function forEachMessage(frame: Frame, visit: (record: MessageRecord) => void): void {
-  for (let at = frame.start, end; at < frame.end; at = end) {
+/**
+ * Decodes the messages of a frame, and nothing else. The record is valid until `visit` returns.
+ * It takes the records that start from `at` up to `until`, and returns where the next one starts.
+ */
+export function forEachMessage(
+  frame: Frame,
+  visit: (record: MessageRecord) => void,
+  at: number = frame.start,
+  until: number = frame.end,
+): number {
+  for (let end; at < until; at = end) {
     end = checkedRecordEnd(frame, at);
     if (isMessage(frame.buffer[at + RECORD_HEADER_BYTES])) visit(record.parse(frame, at + RECORD_HEADER_BYTES, end));
   }
+  return at;
 }
 
 export function decodeRecord(frame: Frame, at: number, end: number, sink: DecodingSink): void {

@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { get16, get32 } from '../../journal/format/coding.js';
 import type { Segment } from '../../journal/format/segment.js';
 import type { DiskFile } from '../../platform/disk.js';
 import { readBytes } from '../../platform/files.js';
@@ -31,8 +32,8 @@ export function hasStoredIdTags({ storedColumns }: IndexBlock): boolean {
 }
 
 /** The tags are padded, so that the next block's doubles are aligned. */
-function entriesBytes(block: IndexBlock): number {
-  return rowsBytes(block.count, block.storedColumns) + (hasStoredIdTags(block) ? 8 * Math.ceil(block.count / 2) : 0);
+function entriesBytes(count: number, columns: number): number {
+  return rowsBytes(count, columns) + ((columns & ID_TAGS) === 0 ? 0 : 8 * Math.ceil(count / 2));
 }
 
 /** The version of the index that `bytes` holds, or the current one if they do not tell. */
@@ -59,7 +60,7 @@ export async function encodeIndex(
     block.storedAt = size;
     block.storedColumns = columns.reduce((mask, values, column) => (values ? mask | (1 << column) : mask), 0);
     if (block.idTags !== undefined && version > 1) block.storedColumns |= ID_TAGS;
-    size += entriesBytes(block);
+    size += entriesBytes(block.count, block.storedColumns);
   }
   const bytes = Buffer.allocUnsafeSlow(size);
   for (const [i, block] of blocks.entries()) {
@@ -74,7 +75,7 @@ export async function encodeIndex(
     }
     block.storedChecksum = crc32(bytes.subarray(block.storedAt, at));
     if (hasStoredIdTags(block)) {
-      bytes.fill(0, at, block.storedAt + entriesBytes(block));
+      bytes.fill(0, at, block.storedAt + entriesBytes(block.count, block.storedColumns));
       new Int32Array(bytes.buffer, at).set((block.idTags as Int32Array).subarray(0, block.count));
       block.storedIdChecksum = crc32(bytes.subarray(at, at + 4 * block.count)) | 0;
     }
@@ -127,26 +128,29 @@ function readHead(file: DiskFile): { header: Buffer; summaries: Buffer } | undef
   return header.readUInt32LE(28) === headerChecksum(header, summaries) ? { header, summaries } : undefined;
 }
 
-/** The blocks, without their entries. Undefined if the file is damaged or belongs to another segment. */
-export function readSummaries(file: DiskFile, indexed: IndexedSegment): IndexBlock[] | undefined {
+/**
+ * The blocks, without their entries. Undefined if the file is damaged or belongs to another segment.
+ * Each block is made when the caller asks for it, and the file may be closed by then.
+ */
+export function readSummaries(file: DiskFile, indexed: IndexedSegment): Iterable<IndexBlock> | undefined {
   const { salt, size: segmentSize } = indexed.segment;
   const head = readHead(file);
   if (head === undefined) return undefined;
   const { header, summaries: bytes } = head;
   if (!header.subarray(12, 20).equals(salt) || header.readUInt32LE(20) !== segmentSize) return undefined;
-  let next = HEADER_BYTES + bytes.length;
-
-  const blocks: IndexBlock[] = [];
   const version = indexVersionOf(header);
+  let next = HEADER_BYTES + bytes.length;
   for (let at = 0; at < bytes.length; at += SUMMARY_BYTES[version]) {
-    const block = readSummary(bytes, at, indexed, version);
-    if (block.count > MAX_BLOCK_ROWS || block.storedAt !== next || block.storedColumns >= 2 * ID_TAGS) {
-      return undefined;
-    }
-    next += entriesBytes(block);
-    blocks.push(block);
+    const count = get32(bytes, at + 16);
+    const columns = get16(bytes, at + 30);
+    if (count > MAX_BLOCK_ROWS || columns >= 2 * ID_TAGS || get32(bytes, at + 32) !== next) return undefined;
+    next += entriesBytes(count, columns);
   }
-  return next === file.size() ? blocks : undefined;
+  return next === file.size() ? blocksIn(bytes, indexed, version) : undefined;
+}
+
+function* blocksIn(bytes: Buffer, indexed: IndexedSegment, version: number): Generator<IndexBlock, void> {
+  for (let at = 0; at < bytes.length; at += SUMMARY_BYTES[version]) yield readSummary(bytes, at, indexed, version);
 }
 
 function readSummary(bytes: Buffer, at: number, indexed: IndexedSegment, version: number): IndexBlock {

@@ -58,7 +58,7 @@ export class Recovery {
       indexed.segment.version = withSegment(this.#platform.disk, path, (file) =>
         checkSegmentFile(file, path, indexed.segment, state.storeId),
       );
-      if (indexed !== state.open && !this.#loadIndex(indexed)) unindexed.push(indexed);
+      if (indexed !== state.open && !(await this.#loadIndex(indexed))) unindexed.push(indexed);
       if (this.#slice.isOver()) await this.#slice.next();
     }
     await this.findLogEnds();
@@ -70,7 +70,12 @@ export class Recovery {
       indexed.seal();
     }
     try {
-      for (const indexed of state.segments.slice(0, -1)) state.attach(indexed);
+      for (const { blocks } of state.segments.slice(0, -1)) {
+        for (const block of blocks) {
+          state.attach(block);
+          if (this.#slice.isOver()) await this.#slice.next();
+        }
+      }
     } catch (error) {
       throw corrupt(this.#directory, 0, `its indexes disagree: ${(error as Error).message}`);
     }
@@ -82,11 +87,14 @@ export class Recovery {
     return this.tails.reduce((sum, { start, tail }) => sum + tail.end - start, 0);
   }
 
-  #loadIndex(indexed: IndexedSegment): boolean {
+  async #loadIndex(indexed: IndexedSegment): Promise<boolean> {
     if (indexed.indexBytes === 0) return false;
     const path = join(this.#directory, indexName(indexed.segment));
     const blocks = unlessMissing(() => withFile(this.#platform.disk, path, (file) => readSummaries(file, indexed)));
-    indexed.blocks = blocks ?? [];
+    for (const block of blocks ?? []) {
+      indexed.blocks.push(block);
+      if (this.#slice.isOver()) await this.#slice.next();
+    }
     if (blocks !== undefined) return true;
     indexed.indexBytes = 0;
     this.rebuilt.push(indexed.segment);
@@ -147,7 +155,7 @@ export class Recovery {
       }
       indexed.addFrame(frame);
       if (positionAfter(frame) > start) throw new RangeError('the checkpoint was taken inside this frame');
-      if (positionAfter(frame) === start) state.attach(indexed);
+      if (positionAfter(frame) === start) for (const block of indexed.blocks) state.attach(block);
     });
   }
 

@@ -72,5 +72,5 @@ function firstUnsound(file: DiskFile, indexed: IndexedSegment): number | undefin
   const blocks = readSummaries(file, indexed);
   const isSound = (block: IndexBlock): boolean =>
     readRows(file, block) !== undefined && (!hasStoredIdTags(block) || readIdTags(file, block) !== undefined);
-  return blocks === undefined ? 0 : blocks.find((block) => !isSound(block))?.storedAt;
+  return blocks === undefined ? 0 : [...blocks].find((block) => !isSound(block))?.storedAt;
 }

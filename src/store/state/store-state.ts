@@ -15,6 +15,7 @@ import { type StoredSchedule, type SubscriptionSpec, pauseKey } from '../api/com
 import { HANDOVER_KEY, type MemberRecord } from '../api/handover.js';
 import { parseHandover } from '../format/handover-record.js';
 import type { Declaration } from '../format/records.js';
+import type { IndexBlock } from '../index/index-block.js';
 import type { IndexedSegment } from '../index/indexed-segment.js';
 import type { AckState } from './ack-state.js';
 import type { BridgedOffsets } from './bridged-offsets.js';
@@ -156,20 +157,18 @@ export class StoreState implements Catalog {
     };
   }
 
-  /** Makes the messages of `segment` findable. Those of a log that was dropped are left out. */
-  attach(segment: IndexedSegment): void {
-    for (const block of segment.blocks) {
-      const log = this.logs.get(block.log);
-      if (log !== undefined && block.last >= log.end) throw new RangeError('a message lies beyond the end of its log');
-      log?.attach(block);
-    }
+  /** Makes the messages of `block` findable, unless their log was dropped. */
+  attach(block: IndexBlock): void {
+    const log = this.logs.get(block.log);
+    if (log !== undefined && block.last >= log.end) throw new RangeError('a message lies beyond the end of its log');
+    log?.attach(block);
   }
 
   /** Puts `rewrite`, if there is one, in the place of some neighbouring segments. */
   replace(old: readonly IndexedSegment[], rewrite: IndexedSegment | undefined): void {
     for (const { blocks } of old) for (const block of blocks) this.logs.get(block.log)?.detach(block);
     this.segments.splice(this.segments.indexOf(old[0]), old.length, ...(rewrite ? [rewrite] : []));
-    if (rewrite !== undefined) this.attach(rewrite);
+    for (const block of rewrite?.blocks ?? []) this.attach(block);
     this.compactions++;
   }
 }

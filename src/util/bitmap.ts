@@ -54,15 +54,19 @@ export class Bitmap {
     }
   }
 
-  /** Adds `base + i` for each bit `i` of `word`. Requires: `base` is a multiple of 32, and `word` is not 0. */
-  addWord(base: number, word: number): void {
+  /** Adds `base + i` for each bit `i` of `words`. Requires: they lie in one chunk, and `base` is a multiple of 32. */
+  addWords(base: number, words: Int32Array): void {
     const bit = base & BIT_MASK;
-    const chunk = this.#find(base - bit) ?? this.#insert(base - bit);
-    const added = bitCount(word & ~chunk.words[bit >>> 5]);
-    if (added === 0) return;
-    chunk.words[bit >>> 5] |= word;
+    let chunk = this.#find(base - bit);
+    let added = 0;
+    for (let i = 0, w = bit >>> 5; i < words.length; i++, w++) {
+      if (words[i] === 0) continue;
+      chunk ??= this.#insert(base - bit);
+      added += bitCount(words[i] & ~chunk.words[w]);
+      chunk.words[w] |= words[i];
+    }
     this.size += added;
-    if ((chunk.count += added) === CHUNK_BITS) chunk.words = FULL;
+    if (chunk !== undefined && (chunk.count += added) === CHUNK_BITS) chunk.words = FULL;
   }
 
   /** Returns how many were there. */

@@ -50,12 +50,18 @@ export class OffsetSet {
     this.#size = bitmap.size;
   }
 
-  /** Adds `base + i` for each bit `i` of `word`. Requires: `base` is a multiple of 32. */
-  addWord(base: number, word: number): void {
-    for (; word !== 0 && this.#bitmap === undefined; word &= word - 1) this.add(base + 31 - Math.clz32(word & -word));
-    if (word === 0 || this.#bitmap === undefined) return;
-    this.#bitmap.addWord(base, word);
-    this.#size = this.#bitmap.size;
+  /** Adds `base + i` for each bit `i` of `words`. Requires: `base` is a multiple of their number of bits, which divides 4,096. */
+  addWords(base: number, words: Int32Array): void {
+    for (let i = 0; i < words.length && this.#bitmap === undefined; i++) {
+      for (let word = words[i], rest; word !== 0 && this.#bitmap === undefined; word = rest) {
+        const lowest = word & -word;
+        // The addition carries through the lowest run of bits, and so clears it.
+        rest = word & (word + lowest);
+        this.addRange(base + 32 * i + 31 - Math.clz32(lowest), base + 32 * i + 32 - Math.clz32(word ^ rest));
+      }
+    }
+    this.#bitmap?.addWords(base, words);
+    this.#size = this.#bitmap?.size ?? this.#size;
   }
 
   delete(offset: number): boolean {

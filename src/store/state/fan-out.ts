@@ -1,104 +1,114 @@
+import type { OffsetSet } from '../../util/offset-set.js';
 import { RETENTION_ID } from '../api/catalog.js';
 import type { DestinationLog } from './destination-log.js';
 import type { Retention } from './retention.js';
 import type { StoreState } from './store-state.js';
 
-const WORD_BITS = 32;
-/** With fewer subscriptions than this, gathering saves nothing. */
-const MIN_TO_GATHER = 32;
-/** Bounds the size of `#words`. */
-const MAX_GATHERED_ID = 2 ** 20;
+/** Messages with different subscribers are added together while they lie in one aligned window of this many offsets. */
+const WINDOW = 512;
+const WORDS = WINDOW / 32;
+/** Bounds the size of the table in `#addById`. */
+const MAX_ID_SPAN = 2 ** 17;
 
-/** Adds a topic's messages to its backlogs. Consecutive messages for the same subscribers take one step for each. */
+/** Consecutive messages for the same subscribers. `bounds` holds the half-open ranges of their ids. */
+interface Run {
+  readonly bounds: readonly number[];
+  readonly from: number;
+  to: number;
+}
+
+/** Adds a topic's messages to its backlogs, in few steps for each backlog. */
 export class FanOut {
   readonly #state: StoreState;
   readonly #retention: Retention;
   #log: DestinationLog | undefined = undefined;
-  #subscribers: readonly number[] = [];
-  #from: number = 0;
-  #to: number = 0;
-  /** Where selectors give each message other subscribers: the offsets from `#base` on that each id has yet to get, as bits. */
-  #words: Int32Array = new Int32Array(0);
+  /** In order. Several runs lie in the window that starts at `#base`, and a lone run may be longer. */
+  #runs: Run[] = [];
   #base: number = 0;
-  /** The ids whose word is not 0. */
-  readonly #gathered: number[] = [];
 
   constructor(state: StoreState, retention: Retention) {
     this.#retention = retention;
     this.#state = state;
   }
 
-  /** `subscribers` holds the bounds of half-open ranges of subscription ids. Requires: it is not changed afterwards. */
-  extend(log: DestinationLog, subscribers: readonly number[], offset: number): void {
-    if (log !== this.#log || offset !== this.#to || !areEqual(subscribers, this.#subscribers)) {
-      if (log === this.#log) this.#endRun(log);
-      else this.apply();
-      this.#log = log;
-      this.#subscribers = subscribers;
-      this.#from = offset;
-    }
-    this.#to = offset + 1;
+  /** `bounds` holds the half-open ranges of subscription ids. Requires: it is not changed afterwards. */
+  extend(log: DestinationLog, bounds: readonly number[], offset: number): void {
+    const runs = this.#runs;
+    const last = log === this.#log ? runs[runs.length - 1] : undefined;
+    const fits = last !== undefined && offset >= last.to && offset < this.#base + WINDOW;
+    if (offset === last?.to && (fits || runs.length === 1) && areEqual(bounds, last.bounds)) return void last.to++;
+    const run = { bounds, from: offset, to: offset + 1 };
+    if (fits) return void runs.push(run);
+    this.apply();
+    this.#log = log;
+    this.#runs = [run];
+    this.#base = offset - (offset % WINDOW);
   }
 
   apply(): void {
     const log = this.#log;
     if (log === undefined) return;
     this.#log = undefined;
-    this.#endRun(log);
-    this.#addGathered(log);
+    for (const { bounds, to } of this.#runs) {
+      log.lastOffset = Math.max(log.lastOffset, to - 1);
+      // A dead letter that returns to one subscription is not retained either, and leaves no gap.
+      if (!(bounds[0] <= RETENTION_ID) && !this.#retention.appliesTo(log)) log.droppedThrough = log.lastOffset;
+    }
+    if (this.#runs.length === 1 || !this.#addById(log)) for (const run of this.#runs) this.#addRun(log, run);
+    this.#runs.length = 0;
   }
 
-  #endRun(log: DestinationLog): void {
+  #addRun(log: DestinationLog, { bounds, from, to }: Run): void {
     const { subscriptions } = this.#state;
-    const bounds = this.#subscribers;
-    log.lastOffset = Math.max(log.lastOffset, this.#to - 1);
-    // A dead letter that returns to one subscription is not retained either, and leaves no gap.
-    if (!(bounds[0] <= RETENTION_ID) && !this.#retention.appliesTo(log)) log.droppedThrough = log.lastOffset;
-    const word = this.#wordOfRun(log);
+    const add = (id: number): void => this.#backlog(log, id)?.addRange(from, to);
     for (let i = 0; i < bounds.length; i += 2) {
-      const [first, end] = [bounds[i], bounds[i + 1]];
-      if (first <= RETENTION_ID && end > RETENTION_ID) this.#add(log, RETENTION_ID);
       // Some of the ids may have gone, so the range can be far longer than the list of subscriptions.
-      if (end - first > subscriptions.size + 1) {
-        for (const id of subscriptions.keys()) if (id >= first && id < end) this.#add(log, id);
-      } else if (word !== 0) {
-        const words = this.#words;
-        for (let id = first; id < end; id++) {
-          if (words[id] === 0) this.#gathered.push(id);
-          words[id] |= word;
-        }
-      } else {
-        for (let id = first; id < end; id++) if (subscriptions.has(id)) this.#add(log, id);
-      }
+      if (bounds[i + 1] - bounds[i] <= subscriptions.size + 1)
+        for (let id = bounds[i]; id < bounds[i + 1]; id++) add(id);
+      else for (const id of [RETENTION_ID, ...subscriptions.keys()]) if (id >= bounds[i] && id < bounds[i + 1]) add(id);
     }
   }
 
-  /** Makes room to gather the run, and returns its bits. 0 if it must be added at once. */
-  #wordOfRun(log: DestinationLog): number {
-    if (this.#state.subscriptions.size < MIN_TO_GATHER) return 0;
-    const bit = this.#from % WORD_BITS;
-    const length = this.#to - this.#from;
-    const ids = this.#subscribers.at(-1) ?? 0;
-    const fits = bit + length <= WORD_BITS && ids <= MAX_GATHERED_ID;
-    if (!fits || this.#from - bit !== this.#base || ids > this.#words.length) this.#addGathered(log);
-    if (!fits) return 0;
-    if (ids > this.#words.length) this.#words = new Int32Array(2 * ids);
-    this.#base = this.#from - bit;
-    return (-1 >>> (WORD_BITS - length)) << bit;
-  }
-
-  #addGathered(log: DestinationLog): void {
-    if (this.#gathered.length === 0) return;
-    for (const id of this.#gathered) {
-      if (this.#state.subscriptions.has(id)) log.ackState(id).unacked.addWord(this.#base, this.#words[id]);
-      this.#words[id] = 0;
+  /**
+   * Visits each backlog once, whatever the number of runs. It first notes for each id in which offsets it differs from
+   * the id before it. Returns false, and does nothing, if the runs have too few subscribers to make that worthwhile.
+   */
+  #addById(log: DestinationLog): boolean {
+    let [low, high, members] = [Infinity, 0, 0];
+    for (const { bounds } of this.#runs) {
+      low = Math.min(low, bounds[0] ?? low);
+      high = Math.max(high, bounds.at(-1) ?? high);
+      if (members < 2 * MAX_ID_SPAN) members += countMembers(bounds);
     }
-    this.#gathered.length = 0;
+    if (members < WINDOW || members < 2 * (high - low) || high - low > MAX_ID_SPAN) return false;
+    const base = this.#base;
+    const changes = new Int32Array((high - low + 1) * WORDS);
+    for (const { bounds, from, to } of this.#runs) {
+      for (let bit = from - base; bit < to - base; bit++) flip(changes, bounds, (bit >> 5) - low * WORDS, 1 << bit);
+    }
+    const words = new Int32Array(WORDS);
+    for (let id = low; id < high; id++) {
+      let any = 0;
+      for (let i = 0; i < WORDS; i++) any |= words[i] ^= changes[(id - low) * WORDS + i];
+      if (any !== 0) this.#backlog(log, id)?.addWords(base, words);
+    }
+    return true;
   }
 
-  #add(log: DestinationLog, subscriptionId: number): void {
-    log.ackState(subscriptionId).unacked.addRange(this.#from, this.#to);
+  /** Undefined if the subscription has gone. */
+  #backlog(log: DestinationLog, id: number): OffsetSet | undefined {
+    return id === RETENTION_ID || this.#state.subscriptions.has(id) ? log.ackState(id).unacked : undefined;
   }
+}
+
+function countMembers(bounds: readonly number[]): number {
+  let members = 0;
+  for (let i = 0; i < bounds.length; i += 2) members += bounds[i + 1] - bounds[i];
+  return members;
+}
+
+function flip(changes: Int32Array, bounds: readonly number[], start: number, mask: number): void {
+  for (let i = 0; i < bounds.length; i++) changes[start + bounds[i] * WORDS] ^= mask;
 }
 
 function areEqual(a: readonly number[], b: readonly number[]): boolean {

@@ -27,6 +27,8 @@ const MAX_OVERRUN_BYTES = 2 * 2 ** 30;
 
 /** The layer that gives records their meaning. */
 export interface JournalHooks {
+  /** What must happen before the batch is written, if anything. It never rejects. The journal then asks again. */
+  beforeWrite(batch: Batch): Promise<void> | undefined;
   /** The batch is as durable as its callers asked. Their promises resolve right after this call. */
   onCommit(batch: Batch, frames: readonly Frame[]): void;
   /** None of the pending batches will be written. */
@@ -244,9 +246,10 @@ export class Journal {
     this.#scheduled = false;
     if (this.#busy || this.failure !== undefined) return;
     const task = this.#tasks.shift();
-    const batch = task === undefined ? this.accumulator.batches.shift() : undefined;
+    const { batches } = this.accumulator;
     this.#busy = true;
-    const work = batch === undefined ? task?.() : this.#flush(batch);
+    const before = task?.() ?? (batches.length > 0 ? this.#hooks.beforeWrite(batches[0]) : undefined);
+    const work = before ?? (batches.length > 0 ? this.#flush(batches.shift() as Batch) : undefined);
     if (work === undefined) this.#finishStep();
     else void work.then(this.#finishStep);
   };

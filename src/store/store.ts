@@ -92,6 +92,8 @@ export class Store implements MessageStore {
     const journal = new Journal(
       { ...options, storeId: state.storeId, ballast, lock, mirror: replica },
       {
+        beforeWrite: (batch) =>
+          this.#parts.checkpointer.pending?.capture.beforeChange(this.#writer.logsChangedBy(batch)),
         onCommit: (batch, frames) => this.#confirm(batch, frames),
         onDiscard: () => this.#writer.forgetPending(),
         copierInto: (batch) => this.#writer.copierInto(batch),

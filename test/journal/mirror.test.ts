@@ -33,6 +33,7 @@ async function mirrored({ machine, drive, sleep }: Pick<Rig, 'machine' | 'drive'
   const journal = new Journal(
     { platform, directory: STORE, storeId: STORE_ID, fsync: 'always', blockingSync: true, ballast, lock, mirror },
     {
+      beforeWrite: () => undefined,
       ...{ onCommit: ignore, onDiscard: ignore, onRefusal: ignore, onRoll: ignore, onWarning: ignore },
       ...{ onFailure: ignore, copierInto: () => ignore },
     },

@@ -73,39 +73,45 @@ export const ROW_SHAPES: Record<Row[0], is.Shape> = {
   marks: is.tuple(is.listOf(is.numeric, REDELIVERY_FIELDS)),
 };
 
-/** A page stands for its `redeliveries` row. It is frozen, so it may be packed later. */
-export function* rowsOf(state: StoreState, leastEnd: number): Generator<Row | RedeliveryPage, void> {
-  for (const { segment, indexBytes } of [...state.segments]) {
-    yield ['segment', segment.number, segment.generation, segment.salt, segment.size, indexBytes];
+/** The rows that belong to no log. Later changes of the state do not affect them. */
+export function catalogRows(state: StoreState): Row[] {
+  const rows: Row[] = [];
+  for (const { segment, indexBytes } of state.segments) {
+    rows.push(['segment', segment.number, segment.generation, segment.salt, segment.size, indexBytes]);
   }
-  for (const subscription of state.subscriptions.values()) yield ['subscription', subscription];
-  for (const prepared of state.prepared.values()) yield ['prepared', prepared];
-  for (const [key, { rest, runs, settled }] of state.bridgeOffsets) yield ['origins', key, rest.pack(), runs, settled];
-  for (const [key, value] of state.metadata) yield ['memo', key, value];
-  for (const key of state.paused) yield ['paused', key];
-  for (const schedule of state.schedules.values()) yield ['schedule', schedule];
-  for (const log of state.logs.values()) {
-    const { id, destination, temporary, end, ackStates, history } = log;
-    yield ['log', id, destination.kind, destination.name, temporary, Math.max(end, leastEnd)];
-    if (destination.kind === 'topic') yield ['range', log.lastOffset, log.droppedThrough];
-    for (const { offsets, time } of history?.generations ?? []) yield ['generation', offsets.pack(), time];
-    if (history?.hasUndated) yield ['generation', history.undated.pack()];
-    let last: AckState | undefined;
-    let alike: number[] = [];
-    for (const ackState of ackStates.values()) {
-      if (last !== undefined && ackState.isPlainlySameAs(last)) {
-        alike.push(ackState.subscriptionId);
-        continue;
-      }
-      if (alike.length > 0) yield ['alike', alike];
-      alike = [];
-      const { subscriptionId, unacked, leasedAtCrash, lease, removed, redeliveries } = (last = ackState);
-      const pages = redeliveries.size > 0 ? ackState.snapshotRedeliveries() : undefined;
-      yield ['backlog', subscriptionId, unacked.pack(), leasedAtCrash.pack(), lease, removed];
-      if (pages !== undefined) yield* pages;
+  for (const { spec, isSeeding } of state.subscriptions.values()) rows.push(['subscription', { spec, isSeeding }]);
+  for (const prepared of state.prepared.values()) rows.push(['prepared', prepared]);
+  for (const [key, { rest, runs, settled }] of state.bridgeOffsets) {
+    rows.push(['origins', key, rest.pack(), [...runs], settled]);
+  }
+  for (const [key, value] of state.metadata) rows.push(['memo', key, value]);
+  for (const key of state.paused) rows.push(['paused', key]);
+  for (const schedule of state.schedules.values()) rows.push(['schedule', schedule]);
+  return rows;
+}
+
+/** Later changes of the log do not affect these rows either. A frozen page stands for its `redeliveries` row. */
+export function* logRows(log: DestinationLog, leastEnd: number): Generator<Row | RedeliveryPage, void> {
+  const { id, destination, temporary, end, ackStates, history } = log;
+  yield ['log', id, destination.kind, destination.name, temporary, Math.max(end, leastEnd)];
+  if (destination.kind === 'topic') yield ['range', log.lastOffset, log.droppedThrough];
+  for (const { offsets, time } of history?.generations ?? []) yield ['generation', offsets.pack(), time];
+  if (history?.hasUndated) yield ['generation', history.undated.pack()];
+  let last: AckState | undefined;
+  let alike: number[] = [];
+  for (const ackState of ackStates.values()) {
+    if (last !== undefined && ackState.isPlainlySameAs(last)) {
+      alike.push(ackState.subscriptionId);
+      continue;
     }
     if (alike.length > 0) yield ['alike', alike];
+    alike = [];
+    const { subscriptionId, unacked, leasedAtCrash, lease, removed, redeliveries } = (last = ackState);
+    const pages = redeliveries.size > 0 ? ackState.snapshotRedeliveries() : undefined;
+    yield ['backlog', subscriptionId, unacked.pack(), leasedAtCrash.pack(), lease, removed];
+    if (pages !== undefined) yield* pages;
   }
+  if (alike.length > 0) yield ['alike', alike];
 }
 
 export class RowLoader {

@@ -9,18 +9,13 @@ import { TimeSlice } from '../../platform/time-slice.js';
 import * as is from '../format/schema.js';
 import { RedeliveryPage } from '../state/redelivery-page.js';
 import { StoreState } from '../state/store-state.js';
-import { type Row, RowLoader, rowsOf } from './checkpoint-rows.js';
+import { type Row, RowLoader } from './checkpoint-rows.js';
+import { type Section, StateCapture } from './state-capture.js';
 
 // A header, then sections of MessagePack, each small enough to make in one turn. docs/format.md has the layout.
 
 const MAGIC = Buffer.from('SPOOLCKP');
 const HEADER_BYTES = 24;
-const ROWS_PER_SECTION = 200;
-const ROWS_PER_TIME_CHECK = 20;
-/** These rows share nothing that the state changes. Writes wait for a snapshot, so they are packed after it. */
-const DETACHED_ROWS: ReadonlySet<Row[0]> = new Set(['log', 'range', 'generation', 'backlog', 'alike']);
-/** Rows take several times the memory of their bytes, so only this many of a snapshot's first sections wait. */
-const MAX_UNPACKED_SECTIONS = 128;
 
 export interface CheckpointInfo {
   /** Rises with every checkpoint. */
@@ -52,49 +47,38 @@ const HEAD_SHAPE = is.fields({
   nextSubscription: is.uint32,
 });
 
-/** A checkpoint's sections. Redelivery states can be most of a checkpoint, so they are packed only afterwards. */
-export type Snapshot = (Buffer | Row[] | RedeliveryPage)[];
-
 type Identity = Pick<StoreState, 'storeId' | 'firstOffset'>;
 
-/**
- * A copy of the store passes its own id and first offset, below which no log continues.
- * Requires: no record is applied until this resolves. Hints may be, since a later hint only errs on the safe side.
- */
-export async function takeSnapshot(
+/** A checkpoint of the state at one moment, whose bytes are still to be made. */
+export interface PendingCheckpoint {
+  /** Until `encode` has ended, each write must ask it before the write's records are applied. */
+  readonly capture: Pick<StateCapture, 'beforeChange'>;
+  encode(): Promise<Buffer>;
+}
+
+/** A copy of the store passes its own id and first offset, below which no log continues. */
+export function beginCheckpoint(
   state: StoreState,
   info: CheckpointInfo,
   clock: Clock,
   identity: Identity = state,
-): Promise<Snapshot> {
+): PendingCheckpoint {
   const { storeId, firstOffset } = identity;
   const { settings, nextLog, nextSubscription } = state;
-  const slice = new TimeSlice(clock);
-  const head: Head = { ...info, storeId, settings, firstOffset, nextLog, nextSubscription };
-  const sections: Snapshot = [pack(head)];
-  const rows: Row[] = [];
-  const endSection = (): void => {
-    const mayWait = sections.length <= MAX_UNPACKED_SECTIONS && rows.every((row) => DETACHED_ROWS.has(row[0]));
-    sections.push(mayWait ? rows.splice(0) : pack(rows.splice(0)));
-  };
-  for (const row of rowsOf(state, identity === state ? 0 : firstOffset)) {
-    if (row instanceof RedeliveryPage) {
-      if (rows.length > 0) endSection();
-      sections.push(row);
-    } else if (rows.push(row) === ROWS_PER_SECTION || row[0] === 'schedule') endSection();
-    if (rows.length % ROWS_PER_TIME_CHECK === 0 && slice.isOver()) await slice.next();
-  }
-  sections.push(pack(rows));
-  return sections;
+  const head = pack({ ...info, storeId, settings, firstOffset, nextLog, nextSubscription } satisfies Head);
+  const capture = new StateCapture(state, clock, identity === state ? 0 : firstOffset);
+  return { capture, encode: async () => encodeSections([head, ...(await capture.run())], new TimeSlice(clock)) };
 }
 
-/** The state may change meanwhile. */
-export async function encodeSnapshot(snapshot: Snapshot, clock: Clock): Promise<Buffer> {
-  const slice = new TimeSlice(clock);
+/** Requires: no record is applied until this resolves. */
+export function encodeCheckpoint(...args: Parameters<typeof beginCheckpoint>): Promise<Buffer> {
+  return beginCheckpoint(...args).encode();
+}
+
+async function encodeSections(captured: readonly Section[], slice: TimeSlice): Promise<Buffer> {
   const sections: Buffer[] = [];
-  for (const section of snapshot) {
-    if (section instanceof RedeliveryPage) sections.push(pack([['redeliveries', ...section.pack()]]));
-    else sections.push(Array.isArray(section) ? pack(section) : section);
+  for (const section of captured) {
+    sections.push(section instanceof RedeliveryPage ? pack([['redeliveries', ...section.pack()]]) : section);
     if (slice.isOver()) await slice.next();
   }
   const length = sections.reduce((sum, section) => sum + 4 + section.length, 0);
@@ -112,16 +96,6 @@ export async function encodeSnapshot(snapshot: Snapshot, clock: Clock): Promise<
   bytes.writeUInt32LE(checksum, 16);
   bytes.writeUInt32LE(crc32(bytes.subarray(0, 20)), 20);
   return bytes;
-}
-
-/** Both steps at once. */
-export async function encodeCheckpoint(
-  state: StoreState,
-  info: CheckpointInfo,
-  clock: Clock,
-  identity: Identity = state,
-): Promise<Buffer> {
-  return encodeSnapshot(await takeSnapshot(state, info, clock, identity), clock);
 }
 
 /** Throws CORRUPT or UNKNOWN_FORMAT, naming `path`. */

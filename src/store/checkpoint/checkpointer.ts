@@ -9,7 +9,7 @@ import type { IndexedSegment } from '../index/indexed-segment.js';
 import type { MessageReader } from '../read/message-reader.js';
 import type { StoreState } from '../state/store-state.js';
 import { type DiskQuota, segmentBytesOf } from '../write/disk-quota.js';
-import { type CheckpointInfo, encodeSnapshot, takeSnapshot } from './checkpoint.js';
+import { type CheckpointInfo, type PendingCheckpoint, beginCheckpoint } from './checkpoint.js';
 import { writeCheckpoint } from './checkpoint-files.js';
 import type { ObsoleteFiles } from './obsolete-files.js';
 
@@ -29,6 +29,8 @@ interface CheckpointerOptions {
 
 /** Writes indexes and checkpoints. Requires: one call at a time. */
 export class Checkpointer {
+  /** The checkpoint that is being made. */
+  pending: PendingCheckpoint | undefined = undefined;
   readonly #options: CheckpointerOptions;
   #last: CheckpointInfo & { readonly bytes: number };
   /** What a recovery would have to replay: the bytes confirmed since the last checkpoint. */
@@ -97,11 +99,11 @@ export class Checkpointer {
     const { platform, directory, state, journal, ballast, quota, obsolete } = this.#options;
     const info = { sequence: this.#last.sequence + 1, clean: closing && state.isAtRest };
     let covered = 0;
-    const snapshot = await journal.withWritesPaused(() => {
+    const pending = await journal.withWritesPaused(async () => {
       covered = this.#tailBytes;
-      return takeSnapshot(state, info, platform.clock);
+      return (this.pending = beginCheckpoint(state, info, platform.clock));
     });
-    const bytes = await encodeSnapshot(snapshot, platform.clock);
+    const bytes = await pending.encode().finally(() => (this.pending = undefined));
     // Even if this attempt fails, the next one needs a higher sequence number, and must not be skipped.
     this.#last = { ...this.#last, sequence: info.sequence, clean: false };
     // What the mirror lacks must stay in the journal's tail, from which the next open uploads it.

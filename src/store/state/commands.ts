@@ -1,7 +1,7 @@
 import { MAX_UNSYNCED_BYTES } from '../../journal/journal.js';
 import { MAX_TRANSACTION_BYTES, MESSAGE_OVERHEAD_BYTES } from '../../model/provider.js';
 import { Pattern } from '../../model/wildcard.js';
-import { FIRST_USER_LOG, RETENTION_ID, type SubscriptionState } from '../api/catalog.js';
+import { FIRST_USER_LOG, RETENTION_ID, STAGING_LOG, type SubscriptionState } from '../api/catalog.js';
 import { type Command, type HintRecord, Reason } from '../api/commands.js';
 import { LEAST_MESSAGE_BYTES } from '../format/message-layout.js';
 import type { StoreState } from './store-state.js';
@@ -11,6 +11,17 @@ import { BridgedOffsets } from './bridged-offsets.js';
 
 /** After an unclean stop every log skips this many offsets: the most that can be delivered but lost in a power cut. */
 export const CRASH_GAP = MAX_UNSYNCED_BYTES / LEAST_MESSAGE_BYTES;
+
+const CHANGE_NO_LOG: ReadonlySet<Command['op']> = new Set([
+  'pause',
+  'schedule',
+  'unschedule',
+  'tick',
+  'settings',
+  'prepare',
+  'origins',
+  'memo',
+]);
 
 export function applyHint(state: StoreState, hint: HintRecord): void {
   const ackState = state.findAckState(hint.log, hint.reader);
@@ -80,6 +91,13 @@ export function applyCommand(state: StoreState, command: Command): void {
     default:
       throw new RangeError('a command is unknown');
   }
+}
+
+/** The id of the log that `applyCommand` may change, or undefined if it changes none. */
+export function logChangedBy(command: Command): number | 'all' | undefined {
+  if (command.op === 'age' || command.op === 'drop') return command.log;
+  if (command.op === 'settle') return STAGING_LOG;
+  return (command.op === 'subscribe' ? command.seed !== true : CHANGE_NO_LOG.has(command.op)) ? undefined : 'all';
 }
 
 function subscribe(state: StoreState, { subscription: spec, seed = false }: Command & { op: 'subscribe' }): void {

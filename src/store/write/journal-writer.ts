@@ -16,7 +16,7 @@ import type { Declaration, MessageEntry, RecordSink } from '../format/records.js
 import type { MessageKeys } from '../read/message-keys.js';
 import type { DestinationLog } from '../state/destination-log.js';
 import type { StoreState } from '../state/store-state.js';
-import { applyHint } from '../state/commands.js';
+import { applyHint, logChangedBy } from '../state/commands.js';
 import { checkEffects } from './check-effects.js';
 
 /** The array of a write's effects is used again for a later write, unless it has grown past this. */
@@ -97,6 +97,20 @@ export class JournalWriter {
       effects.replay({ message, removal: ignore, declaration: ignore, command: ignore }, 0);
     }
     return found;
+  }
+
+  /** The ids of the logs that the effects of `batch` may change. */
+  logsChangedBy(batch: Batch): ReadonlySet<number> | 'all' {
+    const logs = new Set<number | 'all' | undefined>();
+    const sink: Omit<RecordSink, 'hint'> = {
+      message: ({ log }) => logs.add(log),
+      removal: (log) => logs.add(log),
+      declaration: ignore,
+      command: (command) => logs.add(logChangedBy(command)),
+    };
+    this.#encoders.get(batch)?.effects.replay(sink, 0);
+    logs.delete(undefined);
+    return logs.has('all') ? 'all' : (logs as Set<number>);
   }
 
   /** Passes the effects of a confirmed write to `sink`. */
@@ -220,7 +234,8 @@ export class JournalWriter {
     if (encoded === undefined) {
       const bounds = subscribers.isRetained ? [RETENTION_ID, RETENTION_ID + 1] : [];
       for (const { id } of subscribers.subscriptions) extendBounds(bounds, id);
-      this.#subscriberSets.set(subscribers, (encoded = { ...encodeSubscribers(bounds), namedIn: 0 }));
+      // With a spread, V8 would give each of these objects a shape of its own.
+      this.#subscriberSets.set(subscribers, (encoded = { bounds, bytes: encodeSubscribers(bounds).bytes, namedIn: 0 }));
     }
     return encoded;
   }

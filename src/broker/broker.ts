@@ -214,6 +214,8 @@ export async function createBroker(
     await store.close(members.size > 0);
   }
 
+  await subscriptions.load();
+  await consumerGroups.load();
   await members.takeOver();
   scheduler.start();
   return { connect, releaseDead: () => members.releaseDead(), close };

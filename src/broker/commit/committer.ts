@@ -27,10 +27,10 @@ const REFUSALS_PER_TURN = 16;
 export class Committer {
   readonly inFlightKeys: InFlightKeys = new InFlightKeys();
   readonly preparedKeys: PreparedKeys = new PreparedKeys();
+  readonly consumerGroups: ConsumerGroups;
   readonly #keyServices: KeyServices;
   readonly #store: MessageStore;
   readonly #router: Router;
-  readonly #consumerGroups: ConsumerGroups;
   readonly #errors: ErrorReporter;
   #emptyCommits: number = 0;
   #refusals: number = 0;
@@ -39,7 +39,7 @@ export class Committer {
   constructor(store: MessageStore, router: Router, consumerGroups: ConsumerGroups, errors: ErrorReporter) {
     this.#store = store;
     this.#router = router;
-    this.#consumerGroups = consumerGroups;
+    this.consumerGroups = consumerGroups;
     this.#errors = errors;
     this.#keyServices = { inFlightKeys: this.inFlightKeys, preparedKeys: this.preparedKeys, consumerGroups };
   }
@@ -100,8 +100,8 @@ export class Committer {
     if (this.#store.pendingBytes > MAX_UNAWAITED_BYTES || this.#store.replica?.isLeased === false) return write;
     for (const { destination } of sends) {
       const { log, subscribers } = this.#router.to(destination);
-      if (log?.queue !== undefined) this.#consumerGroups.of(log).setBarrier(write);
-      for (const { spec } of subscribers) this.#consumerGroups.of(spec).setBarrier(write);
+      if (log?.queue !== undefined) this.consumerGroups.of(log).setBarrier(write);
+      for (const { spec } of subscribers) this.consumerGroups.of(spec).setBarrier(write);
     }
     if (write !== this.#lastUnawaited) write.catch((cause: unknown) => this.#errors.reportDropped(cause));
     this.#lastUnawaited = write;

@@ -1,7 +1,7 @@
 import type { Envelope } from '../../model/envelope.js';
 import { SpoolError } from '../../model/errors.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../../model/provider.js';
-import type { Clock } from '../../platform/clock.js';
+import { type Clock, yieldTurn } from '../../platform/clock.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import type { MessageStore } from '../../store/api/message-store.js';
 import { Mutex } from '../../util/mutex.js';
@@ -10,26 +10,27 @@ import type { Router } from '../routing/router.js';
 
 /** With fewer filters than this, a send costs about what encoding it did, and never waits. */
 const MIN_FILTERS = 32;
-/** A connection tests about this many filters in one turn of the event loop before its sends have to wait. */
-const FILTERS_PER_TURN = 32_768;
+/** A commit that needs more tests of filters than this does them in time slices. */
+const MAX_TESTS_AT_ONCE = 4096;
+const MANY_SENDS = 256;
 const MAX_WAITING_BYTES = 64 * 2 ** 20;
 /** What a waiting message costs in memory besides its bytes. */
 const WAITING_OVERHEAD_BYTES = 8 * MESSAGE_OVERHEAD_BYTES;
 
 /**
- * Keeps one connection's sends to topics with many selectors from blocking the event loop. Past a budget, a commit tests
- * the selectors in time slices and is written afterwards. Later commits wait behind it, so their order stays the same.
+ * Keeps one connection's work on many subscriptions from blocking the event loop. Past a budget, a commit tests the
+ * selectors in time slices and is written afterwards. Later calls wait behind it, so their order stays the same.
  */
 export class PacedCommits {
   readonly #store: MessageStore;
   readonly #router: Router;
   readonly #clock: Clock;
   readonly #clientId: string | undefined;
-  #spent: number = 0;
   #waiting: number = 0;
   #waitingBytes: number = 0;
   /** A commit holds it until it has been passed to the store. */
   readonly #mutex: Mutex = new Mutex();
+  /** Counts the time from the first costly call of this turn of the event loop. */
   #slice: TimeSlice | undefined = undefined;
 
   constructor(store: MessageStore, router: Router, clock: Clock, clientId: string | undefined) {
@@ -43,12 +44,11 @@ export class PacedCommits {
   mustWait(sends: readonly Envelope[]): boolean {
     if (this.#waiting > 0) return sends.length > 0;
     if (this.#router.subscriptions.size < MIN_FILTERS) return false;
-    const before = this.#spent;
-    for (let i = 0; i < sends.length && this.#spent <= FILTERS_PER_TURN; i++) {
-      this.#spent += this.#costlyMatcher(sends[i])?.filters ?? 0;
+    let tests = 0;
+    for (let i = 0; i < sends.length && tests <= MAX_TESTS_AT_ONCE; i++) {
+      tests += this.#costlyMatcher(sends[i])?.filters ?? 0;
     }
-    if (before === 0 && this.#spent > 0) this.#clock.defer(() => (this.#spent = 0));
-    return this.#spent > FILTERS_PER_TURN && sends.length > 0;
+    return tests > 0 && (this.#sliceOfTurn().isOver() || tests > MAX_TESTS_AT_ONCE);
   }
 
   /** Calls `commit` once the filters are tested. Rejects with BUSY if too much is waiting already. */
@@ -60,18 +60,36 @@ export class PacedCommits {
     }
     const bytes = sends.reduce((sum, envelope) => sum + envelope.bytes + WAITING_OVERHEAD_BYTES, 0);
     for (const envelope of sends) envelope.content = envelope.content.detach();
-    if (this.#waiting++ === 0) this.#slice = new TimeSlice(this.#clock);
     this.#waitingBytes += bytes;
-    const { write } = await this.#mutex.run(async () => {
-      try {
-        await this.#matchAhead(sends, this.#slice as TimeSlice);
-        return { write: commit() };
-      } finally {
-        this.#waiting--;
-        this.#waitingBytes -= bytes;
-      }
+    const { write } = await this.#inOrder(async (slice) => {
+      await this.#matchAhead(sends, slice).finally(() => (this.#waitingBytes -= bytes));
+      return { write: commit() };
     });
     await write;
+    // Applying a large commit has taken most of this turn, and the caller may now encode another. The first yield may
+    // end before timers and I/O have had a turn.
+    if (sends.length >= MANY_SENDS) await yieldTurn(this.#clock).then(() => yieldTurn(this.#clock));
+  }
+
+  /** Calls `subscribe` at once, unless this turn has spent its time. Later sends then wait for it. */
+  subscribe<T>(subscribe: () => T): T | Promise<T> {
+    const isBusy = this.#router.subscriptions.size >= MIN_FILTERS && this.#sliceOfTurn().isOver();
+    if (this.#waiting === 0 && !isBusy) return subscribe();
+    return this.#inOrder(async (slice) => {
+      if (slice.isOver()) await slice.next();
+      return subscribe();
+    });
+  }
+
+  #inOrder<T>(task: (slice: TimeSlice) => Promise<T>): Promise<T> {
+    const slice = this.#sliceOfTurn();
+    this.#waiting++;
+    return this.#mutex.run(() => task(slice).finally(() => this.#waiting--));
+  }
+
+  #sliceOfTurn(): TimeSlice {
+    if (this.#slice === undefined) this.#clock.defer(() => (this.#slice = undefined));
+    return (this.#slice ??= new TimeSlice(this.#clock));
   }
 
   async #matchAhead(sends: readonly Envelope[], slice: TimeSlice): Promise<void> {

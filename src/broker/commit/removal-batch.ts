@@ -2,6 +2,7 @@ import { TimeSlice } from '../../platform/time-slice.js';
 import type { ReadonlyAckState } from '../../store/api/catalog.js';
 import type { Reason } from '../../store/api/commands.js';
 import { Durability } from '../../store/api/message-store.js';
+import { getOrCreate } from '../../util/maps.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import type { Committer } from './committer.js';
 import type { TransactionBuilder } from './transaction-builder.js';
@@ -16,38 +17,29 @@ const FULL_MESSAGES = 8192;
  */
 export class RemovalBatch {
   readonly builder: TransactionBuilder;
+  count: number = 0;
+  readonly #committer: Committer;
   readonly #reason: Reason;
-  readonly #removing: [DeliveryTracker | undefined, number][] = [];
+  readonly #offsets: Map<ReadonlyAckState, number[]> = new Map();
 
   constructor(committer: Committer, reason: Reason) {
     this.builder = committer.begin();
+    this.#committer = committer;
     this.#reason = reason;
-  }
-
-  get count(): number {
-    return this.#removing.length;
   }
 
   get isFull(): boolean {
     return this.count >= FULL_MESSAGES || this.builder.bytes >= FULL_BYTES;
   }
 
-  /** A backlog that has no consumers, such as what a topic retains, has no tracker. */
-  add(ackState: ReadonlyAckState, tracker: DeliveryTracker | undefined, offset: number): void {
+  add(ackState: ReadonlyAckState, offset: number): void {
     this.builder.remove(ackState, this.#reason, offset);
-    this.#removing.push([tracker, offset]);
+    getOrCreate(this.#offsets, ackState, () => []).push(offset);
+    this.count++;
   }
 
   async write(durability: Durability = Durability.policy): Promise<void> {
-    if (this.count === 0) return;
-    const write = this.builder.write(durability);
-    for (const [tracker, offset] of this.#removing) tracker?.startRemoval(offset, 0);
-    try {
-      await write;
-    } catch (error) {
-      for (const [tracker, offset] of this.#removing) tracker?.free(offset);
-      throw error;
-    }
+    if (this.count > 0) await this.#committer.consumerGroups.blockDuring(this.builder.write(durability), this.#offsets);
   }
 }
 
@@ -71,7 +63,7 @@ export async function removeEach(
   for (let offset = unacked.next(from); offset < end && !isGone(); offset = unacked.next(offset)) {
     const removal = new RemovalBatch(committer, reason);
     for (; offset < end && !removal.isFull && !slice.isOver(); offset = unacked.next(offset + 1)) {
-      if (tracker.isRemovable(offset) && choose(offset, removal.builder)) removal.add(ackState, tracker, offset);
+      if (tracker.isRemovable(offset) && choose(offset, removal.builder)) removal.add(ackState, offset);
     }
     await removal.write();
     await slice.next();

@@ -1,3 +1,4 @@
+import { TimeSlice, runNow } from '../../platform/time-slice.js';
 import { Turnstile } from '../../platform/turnstile.js';
 import { FIRST_USER_LOG, type ReadonlyAckState, type ReadonlyLog } from '../../store/api/catalog.js';
 import type { SubscriptionSpec } from '../../store/api/commands.js';
@@ -12,6 +13,7 @@ import { type Filter, type MessageCursor, PriorityCursor } from './priority-curs
 /** A subscription has a backlog in each topic. The store keeps the trackers of at most this many empty ones. */
 const MAX_IDLE_TRACKERS = 4096;
 const DISCARDS_AT_ONCE = 256;
+const MANY_REDELIVERIES = 8192;
 /** With more consumer groups than this, only this many may open a consumer or poll in one turn of the event loop. */
 const GROUPS_PER_TURN = 128;
 
@@ -30,6 +32,8 @@ export class ConsumerGroups {
   readonly #cursors: Map<ConsumerGroup, Map<string, SharedCursor>> = new Map();
   /** Trackers of subscriptions whose backlog has been empty, oldest first. Some may have messages again. */
   readonly #idle: Set<DeliveryTracker> = new Set();
+  /** What is being removed from backlogs that have no tracker. A new tracker blocks these messages. */
+  readonly #removing: Map<ReadonlyAckState, readonly number[]> = new Map();
   readonly #turnstile: Turnstile;
 
   constructor(store: MessageStore, listener: DeliveryListener) {
@@ -66,20 +70,63 @@ export class ConsumerGroups {
 
   /** Undefined if the backlog can have no consumers: it is internal, it is what a topic retains, or it was deleted. */
   trackerOf(ackState: ReadonlyAckState): DeliveryTracker | undefined {
-    const { log } = ackState;
-    if (log.isDeleted) return undefined;
-    const isPermanentQueue = ackState === log.queue && log.id >= FIRST_USER_LOG && !log.temporary;
-    const consumerGroup = isPermanentQueue ? this.of(log) : this.find(ackState);
+    const consumerGroup = this.#consumersOf(ackState);
     return consumerGroup && this.#trackerIn(consumerGroup, ackState);
   }
 
+  /** Creates the trackers that are too large to create in one turn of the event loop. Call it before any is used. */
+  async load(): Promise<void> {
+    const slice = new TimeSlice(this.#store.clock);
+    for (const log of this.#store.catalog.logs.values()) {
+      for (const ackState of log.ackStates.values()) {
+        const consumerGroup = ackState.redeliveries.size > MANY_REDELIVERIES && this.#consumersOf(ackState);
+        if (consumerGroup) await slice.run(this.#addTracker(consumerGroup, ackState).resume());
+      }
+      if (slice.isOver()) await slice.next();
+    }
+  }
+
+  #consumersOf(ackState: ReadonlyAckState): ConsumerGroup | undefined {
+    const { log } = ackState;
+    if (log.isDeleted) return undefined;
+    const isPermanentQueue = ackState === log.queue && log.id >= FIRST_USER_LOG && !log.temporary;
+    return isPermanentQueue ? this.of(log) : this.find(ackState);
+  }
+
   #trackerIn(consumerGroup: ConsumerGroup, ackState: ReadonlyAckState): DeliveryTracker {
-    let tracker = this.#trackers.get(ackState);
-    if (tracker?.consumerGroup !== consumerGroup) {
-      this.#trackers.set(ackState, (tracker = new DeliveryTracker(ackState, consumerGroup)));
-      this.noteIfIdle(tracker);
+    const existing = this.#trackers.get(ackState);
+    if (existing?.consumerGroup === consumerGroup) return existing;
+    const tracker = this.#addTracker(consumerGroup, ackState);
+    runNow(tracker.resume());
+    for (const offset of this.#removing.get(ackState) ?? []) {
+      if (ackState.unacked.has(offset)) tracker.startRemoval(offset, 0);
     }
     return tracker;
+  }
+
+  #addTracker(consumerGroup: ConsumerGroup, ackState: ReadonlyAckState): DeliveryTracker {
+    const tracker = new DeliveryTracker(ackState, consumerGroup);
+    this.#trackers.set(ackState, tracker);
+    this.noteIfIdle(tracker);
+    return tracker;
+  }
+
+  /** Blocks the messages that `write` removes, and frees them if it fails. A backlog without a tracker takes one such write at a time. */
+  async blockDuring(write: Promise<void>, removals: ReadonlyMap<ReadonlyAckState, readonly number[]>): Promise<void> {
+    for (const [ackState, offsets] of removals) {
+      const tracker = this.findTracker(ackState);
+      if (tracker === undefined) this.#removing.set(ackState, offsets);
+      else for (const offset of offsets) tracker.startRemoval(offset, 0);
+    }
+    try {
+      await write;
+    } catch (error) {
+      for (const [ackState, offsets] of removals)
+        for (const offset of offsets) this.findTracker(ackState)?.free(offset);
+      throw error;
+    } finally {
+      for (const ackState of removals.keys()) this.#removing.delete(ackState);
+    }
   }
 
   /** A tracker for each backlog of the group. */

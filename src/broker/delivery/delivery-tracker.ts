@@ -59,11 +59,14 @@ export class DeliveryTracker {
     this.store = store;
     this.lease = new Lease(store, ackState, this.inFlight);
     consumerGroup.leases.add(this.lease);
-    if (ackState.redeliveries.size > 0) this.#resumeRedeliveries();
   }
 
-  /** Takes up the back-offs and retries from before a restart. Their groups are locked later, in time slices. */
-  #resumeRedeliveries(): void {
+  /**
+   * Takes up the back-offs and retries from before a restart, and yields after each page. Their groups are locked later,
+   * in time slices. Run it to its end before the tracker is used.
+   */
+  *resume(): Generator<void, void> {
+    if (this.ackState.redeliveries.size === 0) return;
     const pages = (this.#unlockedPages = new OffsetSet());
     const backOff = (from: number, to: number): void => this.backingOff.addRange(from, to);
     const { redeliveries } = this.ackState;
@@ -74,6 +77,7 @@ export class DeliveryTracker {
       this.#endBackOffsAt(page, redeliveries.forEachRunDueAfter(first, end, now, backOff));
       pages.add(page);
       first = redeliveries.next(end);
+      yield;
     }
     this.consumerGroup.beforeNextPoll(() => {
       if (pages.size > 0) this.#lockRecorded(pages.next(0) * BACK_OFF_PAGE, pages.next(0) * BACK_OFF_PAGE + 1);

@@ -130,7 +130,8 @@ export class ExpiryReaper {
     for (const ackState of expiringIn(log)) {
       const first = ackState.unacked.next(span.from);
       if (first >= span.to || (deadline === 'sent' && ackState.subscriptionId !== RETENTION_ID)) continue;
-      const tracker = this.#consumerGroups.trackerOf(ackState);
+      // A tracker takes more memory than an idle queue does, so only a move to an expiry queue creates one.
+      const tracker = this.#consumerGroups[expiry === undefined ? 'findTracker' : 'trackerOf'](ackState);
       for (let found = rows.seek(first, span.to); found; found = rows.next()) {
         const { offset } = rows;
         const time = deadline === 'sent' ? rows.sent : rows.expiration;
@@ -142,7 +143,7 @@ export class ExpiryReaper {
             const [to, deliveries] = [queue(expiry), ackState.redeliveries.get(offset)?.deliveries ?? 0];
             removal.builder.add(this.#router.to(to), deadLetterOf(tracker, offset, to, 'Expired', deliveries));
           }
-          removal.add(ackState, tracker, offset);
+          removal.add(ackState, offset);
         }
       }
     }

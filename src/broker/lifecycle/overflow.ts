@@ -36,7 +36,7 @@ export class Overflow {
     const removal = new RemovalBatch(this.#committer, Reason.dropped);
     let offset = unacked.next(0);
     for (; offset !== NONE && removal.count < excess && !removal.isFull; offset = unacked.next(offset + 1)) {
-      if (tracker.isRemovable(offset)) removal.add(log.queue, tracker, offset);
+      if (tracker.isRemovable(offset)) removal.add(log.queue, offset);
     }
     if (removal.count === 0) return;
     // No sync is needed: if a crash undoes the drop, the next open repeats it.

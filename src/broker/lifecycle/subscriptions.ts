@@ -3,6 +3,7 @@ import { SpoolError, ignore, show } from '../../model/errors.js';
 import type { IdPrefix } from '../../model/ids.js';
 import type { ConsumerOptions, StartAt } from '../../model/options.js';
 import { subscriptionKey } from '../../model/subscription.js';
+import { TimeSlice } from '../../platform/time-slice.js';
 import { compileSelector } from '../../selector/selector.js';
 import type { SubscriptionSpec } from '../../store/api/commands.js';
 import { Durability, type MessageStore } from '../../store/api/message-store.js';
@@ -33,7 +34,15 @@ export class Subscriptions {
     this.#table = table;
     this.#consumerGroups = consumerGroups;
     this.#nextId = store.catalog.nextSubscription;
-    for (const { spec } of store.catalog.subscriptions.values()) this.#add(new Subscription(spec));
+  }
+
+  /** Compiles the stored subscriptions. Call it once, before anything else. */
+  async load(): Promise<void> {
+    const slice = new TimeSlice(this.#store.clock);
+    for (const { spec } of this.#store.catalog.subscriptions.values()) {
+      this.#add(new Subscription(spec));
+      if (slice.isOver()) await slice.next();
+    }
   }
 
   /** Finds or creates the subscription that a consumer asks for. It can be used once it is `ready`. */
@@ -49,7 +58,7 @@ export class Subscriptions {
       ...(options.noLocal === true && { noLocal: true }),
     };
     // Compile the untrimmed text first, so that a syntax error has the right position.
-    if (selector !== undefined) compileSelector(options.selector as string);
+    if (selector !== undefined && selector !== options.selector) compileSelector(options.selector as string);
     const wanted = new Subscription(spec);
     checkStart(wanted, startAt);
     const existing = name === undefined ? undefined : this.#table.durable.get(subscriptionKey(clientId, name));

@@ -103,8 +103,11 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
     // Messages that are past their retention must not be replayed.
     if (options.startAt !== undefined && options.startAt !== 'new') await enforcer.drain();
     const { memberConsumer } = options;
-    const subscription = memberConsumer?.subscription ?? subscriptions.open(from, options, connection);
-    subscription.joining++;
+    const subscription = await paced.subscribe(() => {
+      const opened = memberConsumer?.subscription ?? subscriptions.open(from, options, connection);
+      opened.joining++;
+      return opened;
+    });
     try {
       await subscription.ready;
     } finally {

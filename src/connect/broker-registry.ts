@@ -6,20 +6,9 @@ import type { Provider } from '../model/provider.js';
 import type { Platform } from '../platform/platform.js';
 import { checkSameReplica, openReplica } from '../replica/open/open-replica.js';
 import { type StoreOptions, findDirectory, openStore } from '../store/open.js';
+import type { IpcServer } from './ipc-server.js';
 import { explainLocked, noteClosed, noteOpen } from './module-copies.js';
 import { livenessIn, removeDeadLocks } from './member-lock.js';
-
-/** Serves an open store to other processes. */
-export interface StoreServer {
-  /** Shows that the store is shared. Clients wait until `accept`. A second call does nothing. */
-  listen(): Promise<void>;
-  /** Serves each client with a sibling of `provider`. Requires: `listen` has resolved. */
-  accept(provider: Provider): void;
-  /** Disconnects all clients gracefully. Never rejects. */
-  drain(): Promise<void>;
-  /** Called just before the lock is released. */
-  close(): void;
-}
 
 /** Other processes do not keep a store open: one of them takes it over. */
 const UNCOUNTED: RefCount = { enter: ignore, beginLeave: ignore, leave: () => DONE, areAllLeaving: false };
@@ -34,12 +23,12 @@ class BrokerHandle implements RefCount {
   ending: Promise<void> | undefined = undefined;
   #refCount: number = 0;
   #leaving: number = 0;
-  #server: StoreServer | undefined;
+  #server: IpcServer | undefined;
   #shared: Promise<void> | undefined = undefined;
   readonly #delist: () => void;
   readonly #options: StoreOptions;
 
-  constructor(options: StoreOptions, server: StoreServer | undefined, delist: () => void) {
+  constructor(options: StoreOptions, server: IpcServer | undefined, delist: () => void) {
     this.#delist = delist;
     this.#options = options;
     this.#server = server;
@@ -57,7 +46,7 @@ class BrokerHandle implements RefCount {
   }
 
   /** Serves the store through the first server that was offered. Requires: `broker` is this handle's. */
-  share(broker: Broker, offered: StoreServer): Promise<void> {
+  share(broker: Broker, offered: IpcServer): Promise<void> {
     const server = (this.#server ??= offered);
     return (this.#shared ??= server.listen().then(async () => {
       await removeDeadLocks(this.#options.platform.disk, this.#options.directory);
@@ -93,12 +82,15 @@ class BrokerHandle implements RefCount {
   }
 }
 
-/** Opens the store in `directory`, or joins it if this thread has it open. With a `server`, the store is shared from then on. A replica's holder on another machine is awaited until `standbyUntil`, on the monotonic clock. */
+/**
+ * Opens the store in `directory`, or joins it if this thread has it open. With a `server`, the store is shared from then
+ * on. It waits for a replica's holder on another machine until `standbyUntil`, on the monotonic clock.
+ */
 export async function openEmbedded(
   platform: Platform,
   directory: string,
   options: ConnectOptions,
-  server?: StoreServer,
+  server?: IpcServer,
   standbyUntil: number = platform.clock.monotonic() + (options.lockTimeout ?? 0),
 ): Promise<Provider> {
   const { fsync = 'always', blockingSync = true, lockTimeout = 0, create = true, onProgress } = options;

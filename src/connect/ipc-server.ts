@@ -9,7 +9,6 @@ import { Channel } from '../server/channel.js';
 import { ConnectionManager } from '../server/connection-manager.js';
 import { resolveLimits } from '../server/limits.js';
 import { stompWithRpc } from '../protocols/rpc/server/handshake.js';
-import type { StoreServer } from './broker-registry.js';
 import { answerFileOf, asMember } from './member-lock.js';
 
 /** A process that can reach the socket could also open the store, so only the store's own limits apply. */
@@ -28,7 +27,7 @@ const SETTINGS = {
 };
 
 /** Listens for the other processes that share the store. It does so only while the lock is held, and keeps no process alive. */
-export class IpcServer implements StoreServer {
+export class IpcServer {
   readonly #ipc: LocalIpc;
   readonly #disk: Disk;
   readonly #directory: string;
@@ -44,10 +43,12 @@ export class IpcServer implements StoreServer {
     this.#directory = directory;
   }
 
+  /** Shows that the store is shared. Clients wait until `accept`. A second call does nothing. */
   listen(): Promise<void> {
     return (this.#opened ??= this.#bind());
   }
 
+  /** Serves each client with a sibling of `provider`. Requires: `listen` has resolved. */
   accept(provider: Provider): void {
     const forMembers: Provider = { ...provider, sibling: (identity) => provider.sibling(asMember(identity)) };
     const protocol = stompWithRpc((resumeKey) => answerFileOf(this.#disk, this.#directory, resumeKey));
@@ -56,10 +57,12 @@ export class IpcServer implements StoreServer {
     this.#waiting.clear();
   }
 
+  /** Disconnects all clients gracefully. Never rejects. */
   drain(): Promise<void> {
     return this.#connections?.close() ?? DONE;
   }
 
+  /** Called just before the lock is released. */
   close(): void {
     if (this.#stopListening === undefined) return;
     this.#stopListening();

@@ -82,7 +82,7 @@ export async function openShared(platform: Platform, directory: string, options:
     platform,
     timeoutMs: TIMEOUT_MS,
     maxRetryMs: 5 * RETRY_MS,
-    locate: (path) => resolve(path),
+    locate: resolve,
     lifeSignOf: ({ resumeKey }) => new MemberLock(platform, directory, resumeKey),
   };
 

@@ -1,8 +1,18 @@
 import { ignore } from '../../model/errors.js';
+import type { Policy } from '../../model/policy.js';
 import type { PollMode } from '../../model/provider.js';
 import type { Clock } from '../../platform/clock.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import type { GroupOwner } from './message-groups.js';
+
+/** What a rate limit has counted for one consumer. */
+export interface RateCount {
+  add(rateLimit: NonNullable<Policy['rateLimit']>, isInBatch: boolean): void;
+  /** The poll hands over its messages, so their deliveries start now. */
+  endPoll(): void;
+  /** See `Feed`. */
+  bookBatch(): Promise<number> | undefined;
+}
 
 /** The state of a consumer's current poll. Each consumer reuses one. */
 export class PollContext {
@@ -17,12 +27,10 @@ export class PollContext {
   readonly writes: Promise<void>[] = [];
   /** How many messages of the current batch a delivery limit has counted. Undefined unless the consumer takes batches. */
   batchCount: number | undefined = undefined;
-  /** Set by a rate limit that has counted messages of the current batch. See `Feed.bookBatch`. */
-  booking: { book(): Promise<number> } | undefined = undefined;
+  /** Set once a rate limit has counted a message. Each batch has its own. */
+  rateCount: RateCount | undefined = undefined;
   /** See `FeedOptions`. */
   pushesAhead: boolean = false;
-  /** Set by a gate that must know when the poll hands over its messages. It is called once. */
-  onEnd: (() => void) | undefined = undefined;
   readonly #clock: Clock;
   #now: number | undefined = undefined;
   #monotonic: number = NaN;
@@ -55,13 +63,11 @@ export class PollContext {
   beginBatch(): void {
     this.owner = { sequential: true, contested: new Set() };
     this.batchCount = 0;
-    this.booking = undefined;
+    this.rateCount = undefined;
   }
 
   end(): void {
-    if (this.onEnd === undefined) return;
-    this.onEnd();
-    this.onEnd = undefined;
+    this.rateCount?.endPoll();
   }
 
   waitFor(write: Promise<void> | undefined): void {

@@ -74,7 +74,7 @@ export class ServerConsumer implements Feed, Waiter {
   }
 
   bookBatch(): Promise<number> | undefined {
-    return this.#poll.booking?.book();
+    return this.#poll.rateCount?.bookBatch();
   }
 
   close(): Promise<void> {

@@ -17,7 +17,7 @@ export interface ReleaseServices {
   readonly slowSubscribers: SlowSubscribers;
 }
 
-export interface KeptDelivery {
+interface KeptDelivery {
   readonly delivery: LocalDelivery;
   readonly isSeen: boolean;
 }
@@ -58,24 +58,18 @@ export class Member {
         return provider.claim(name);
       },
       suspend: (held) => this.#suspend(held),
-      resume: (held) =>
-        this.connection.call(() =>
-          this.#resume(
-            provider,
-            held.map(({ tag }) => tag),
-          ),
-        ),
+      resume: (held) => this.connection.call(() => this.#resume(provider, held)),
     };
   }
 
   /** Releases its deliveries and consumers, as for a process that has died. Never rejects. */
   async dispose(): Promise<void> {
-    const kept = [...this.kept.values()];
-    const those = (isSeen: boolean): KeptDelivery[] => kept.filter((entry) => entry.isSeen === isSeen);
+    const seen = [...this.kept.values()].filter(({ isSeen }) => isSeen);
+    const unseen = [...this.kept.values()].filter(({ isSeen }) => !isSeen);
     this.kept.clear();
     await Promise.all([
-      this.#release(those(true), CONSUMER_LOST),
-      this.#release(those(false), { outcome: 'refused' }),
+      this.#release(seen, CONSUMER_LOST),
+      this.#release(unseen, { outcome: 'refused' }),
       ...[...this.consumers.keys()].map((id) => this.#dropConsumer(id)),
     ]);
   }
@@ -128,8 +122,8 @@ export class Member {
     for (const { tag, delivery, isSeen } of held) this.kept.set(tag, { delivery: delivery as LocalDelivery, isSeen });
   }
 
-  async #resume(provider: Provider, tags: readonly number[]): Promise<(Delivery | undefined)[]> {
-    const deliveries = tags.map((tag) => {
+  async #resume(provider: Provider, held: readonly { tag: number }[]): Promise<(Delivery | undefined)[]> {
+    const deliveries = held.map(({ tag }) => {
       const delivery = this.kept.get(tag)?.delivery;
       this.kept.delete(tag);
       return delivery;

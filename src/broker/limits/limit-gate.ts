@@ -8,34 +8,13 @@ import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import type { LocalDelivery } from '../delivery/local-delivery.js';
 import type { PollContext } from '../delivery/poll-context.js';
 import type { Router } from '../routing/router.js';
-import { type RateLimit, RateWindow } from './rate-window.js';
-
-/** The deliveries of one batch that a window has counted. */
-class Booking {
-  readonly #window: RateWindow;
-  readonly #rateLimit: RateLimit;
-  readonly #times: number[] = [];
-
-  constructor(window: RateWindow, rateLimit: RateLimit) {
-    this.#window = window;
-    this.#rateLimit = rateLimit;
-  }
-
-  add(count: number, time: number): void {
-    for (let i = 0; i < count; i++) this.#times.push(time);
-  }
-
-  book(): Promise<number> {
-    return this.#window.book(this.#times.splice(0), this.#rateLimit);
-  }
-}
+import { RateWindow } from './rate-window.js';
+import { WindowCount } from './window-count.js';
 
 /** Keeps each consumer group within its `rateLimit` and `maxInFlight`. Whoever changes a policy wakes the groups. */
 export class LimitGate implements DeliveryGate {
   readonly #router: Router;
   readonly #windows: WeakMap<ConsumerGroup, RateWindow> = new WeakMap();
-  /** How many deliveries each poll under way has reserved in its group's window. */
-  readonly #reserved: WeakMap<PollContext, number> = new WeakMap();
   #policies: Policies | undefined = undefined;
   #policyByLog: WeakMap<ReadonlyLog, Policy> = new WeakMap();
 
@@ -59,15 +38,10 @@ export class LimitGate implements DeliveryGate {
     if (poll.batchCount !== undefined) poll.batchCount++;
     const { rateLimit } = this.#policyOf(tracker);
     if (rateLimit === undefined) return;
-    const window = this.#windowOf(tracker.consumerGroup);
-    window.reserve();
-    this.#reserved.set(poll, poll.onEnd === undefined ? 1 : (this.#reserved.get(poll) as number) + 1);
-    if (poll.batchCount !== undefined) poll.booking ??= new Booking(window, rateLimit);
-    poll.onEnd ??= () => {
-      const count = this.#reserved.get(poll) as number;
-      const time = window.start(count);
-      (poll.booking as Booking | undefined)?.add(count, time);
-    };
+    (poll.rateCount ??= new WindowCount(this.#windowOf(tracker.consumerGroup))).add(
+      rateLimit,
+      poll.batchCount !== undefined,
+    );
   }
 
   #hasRoom(tracker: DeliveryTracker, poll: PollContext): boolean {

@@ -15,7 +15,7 @@ export class RateWindow {
   #longestMs: number = 0;
   /** Deliveries that a poll has taken and not yet handed over. */
   #reserved: number = 0;
-  #awaitsStart: boolean = false;
+  /** Set while a poll or a booking waits for reserved deliveries to start. */
   #nextStart: Deferred | undefined = undefined;
   #timer: Timer | undefined = undefined;
   #timerAt: number = Infinity;
@@ -29,7 +29,7 @@ export class RateWindow {
   hasRoom({ max, per }: RateLimit): boolean {
     this.#longestMs = Math.max(this.#longestMs, per);
     if (this.#reserved >= max) {
-      this.#awaitsStart = true;
+      this.#nextStart ??= new Deferred();
       return false;
     }
     const oldest = this.#starts.length - (max - this.#reserved);
@@ -51,8 +51,7 @@ export class RateWindow {
     const time = this.#add(count, now);
     while (this.#starts[this.#head] + this.#longestMs < now) this.#head++;
     if (2 * this.#head > this.#starts.length) [this.#starts, this.#head] = [this.#starts.slice(this.#head), 0];
-    if (this.#awaitsStart) this.#wake();
-    this.#awaitsStart = false;
+    if (this.#nextStart !== undefined) this.#wake();
     this.#nextStart?.resolve();
     this.#nextStart = undefined;
     return time;

@@ -15,7 +15,6 @@ import { checkDuration, checkName, checkType, invalid } from '../../model/checks
 import { type Destination, type Target, isTemporary, toDestination } from '../../model/destination.js';
 import type { Envelope } from '../../model/envelope.js';
 import type { MessageRef } from '../../model/headers.js';
-import type { Selection } from '../../model/options.js';
 import { checkSettingsChange } from '../../model/policy.js';
 import type * as model from '../../model/provider.js';
 import { OBJECTS_WEIGHT } from '../../server/limits.js';
@@ -104,19 +103,14 @@ export const FORWARDED: { readonly [Name in ForwardedName]: SpecOf<ForwardedCall
   },
   unclaim: { isForAdmins: true, serve: ({ session }, name) => session.unclaim(name) },
   settledOffset: {
-    serve({ session: { acl, provider } }, source, subscription) {
-      const from = toDestination(source);
+    serve({ session }, source, subscription) {
       if (subscription !== null) checkName('subscription', subscription);
-      acl.check('read', from);
-      return provider.settledOffset(from, subscription);
+      return session.provider.settledOffset(permitted(session, 'read', source), subscription);
     },
   },
   settleOrigin: {
-    serve({ session: { acl, provider } }, target, settled) {
-      const to = toDestination(target);
-      acl.check('write', to);
-      return provider.settleOrigin(to, copyPlace('The settled place', settled));
-    },
+    serve: ({ session }, target, settled) =>
+      session.provider.settleOrigin(permitted(session, 'write', target), copyPlace('The settled place', settled)),
   },
   configure: {
     serve({ session: { acl, provider } }, { policy, policies, maxBytes, segmentBytes }, fsync) {
@@ -155,27 +149,22 @@ export const FORWARDED: { readonly [Name in ForwardedName]: SpecOf<ForwardedCall
       session.provider.applyPlan(checkChange(change), checked('A ticket', ticket)),
   },
   setPaused: {
-    serve({ session: { acl, provider } }, target, options, isPaused) {
-      const from = toDestination(target);
+    serve({ session }, target, options, isPaused) {
+      const from = permitted(session, 'admin', target);
       checkPause(from, options);
-      acl.check('admin', from);
-      return provider.setPaused(from, options, isPaused === true);
+      return session.provider.setPaused(from, options, isPaused === true);
     },
   },
   deleteDestination: {
     isUnrepeatable: true,
-    serve({ session: { acl, provider } }, target, force) {
-      const destination = toDestination(target);
-      acl.check('admin', destination);
-      return provider.deleteDestination(destination, force === true);
-    },
+    serve: ({ session }, target, force) =>
+      session.provider.deleteDestination(permitted(session, 'admin', target), force === true),
   },
   replay: {
     isUnrepeatable: true,
     serve({ session }, source, options) {
-      const from = toDestination(source);
+      const from = permitted(session, 'admin', source);
       const request = toReplayRequest(from, options);
-      session.acl.check('admin', from);
       if (request.to !== undefined && request.to.name !== from.name) session.acl.check('write', request.to);
       return session.withSelector(request, () => session.provider.replay(from, request));
     },
@@ -183,19 +172,16 @@ export const FORWARDED: { readonly [Name in ForwardedName]: SpecOf<ForwardedCall
   seek: {
     isUnrepeatable: true,
     serve({ session }, source, options) {
-      const from = toDestination(source);
+      const from = permitted(session, 'admin', source);
       checkSeek(from, options);
-      session.acl.check('admin', from);
       return session.provider.seek(from, options);
     },
   },
   move: {
     isUnrepeatable: true,
     serve({ session }, source, target, options) {
-      const [from, to] = [toDestination(source), toDestination(target)];
+      const [from, to] = [permitted(session, 'admin', source), permitted(session, 'write', target)];
       checkMove(from, to, options);
-      session.acl.check('admin', from);
-      session.acl.check('write', to);
       return session.withSelector(options, () => session.provider.move(from, to, options));
     },
   },
@@ -216,14 +202,16 @@ export const FORWARDED: { readonly [Name in ForwardedName]: SpecOf<ForwardedCall
   purge: {
     isUnrepeatable: true,
     serve({ session }, target, selection) {
-      const from = select(session, target, selection);
+      const from = permitted(session, 'admin', target);
+      checkRemoval(from, selection);
       return session.withSelector(selection, () => session.provider.purge(from, selection));
     },
   },
   redrive: {
     isUnrepeatable: true,
     serve({ session }, target, selection) {
-      const from = select(session, target, selection);
+      const from = permitted(session, 'admin', target);
+      checkRemoval(from, selection);
       if (from.kind !== 'queue') throw invalid('The source of a redrive', 'a dead-letter queue', from);
       return session.withSelector(selection, () => session.provider.redrive(from, selection));
     },
@@ -332,15 +320,13 @@ function checkedRelease({ outcome, delay, reason, error, isCrash, isTimeout }: m
   return { outcome, delay, reason, error, isCrash, isTimeout };
 }
 
-function refer({ acl }: ServerSession, target: Target, ref: MessageRef): [Destination, MessageRef] {
-  const from = toDestination(target);
-  acl.check('read', from);
+function refer(session: ServerSession, target: Target, ref: MessageRef): [Destination, MessageRef] {
+  const from = permitted(session, 'read', target);
   return [from, checkRef(from, ref)];
 }
 
-function select({ acl }: ServerSession, target: Target, selection: Selection): Destination {
-  const from = toDestination(target);
-  checkRemoval(from, selection);
-  acl.check('admin', from);
-  return from;
+function permitted({ acl }: ServerSession, right: 'read' | 'write' | 'admin', target: Target): Destination {
+  const destination = toDestination(target);
+  acl.check(right, destination);
+  return destination;
 }

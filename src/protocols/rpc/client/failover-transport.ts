@@ -11,8 +11,14 @@ const BLOCKED_MS = 1000;
 /** After these, another attempt to connect may succeed. */
 const TRANSIENT: readonly ErrorCode[] = ['DISCONNECTED', 'BUSY', 'LOCKED', 'TIMEOUT', 'CLOSED'];
 
-export interface Reconnector {
+export interface RetrySettings {
   readonly platform: Pick<Platform, 'clock' | 'randomBytes'>;
+  /** How long a call waits for a connection before it fails with DISCONNECTED. */
+  readonly timeoutMs: number;
+  readonly maxRetryMs: number;
+}
+
+interface Reconnector extends RetrySettings {
   connect(signal: AbortSignal): Promise<Transport>;
   /** Sets up on a new transport what the last one had. */
   restore(transport: Transport): Promise<void>;
@@ -22,9 +28,6 @@ export interface Reconnector {
   failed(): void;
   /** The new transport is in use. */
   restored(): void;
-  /** How long a call waits for a connection. */
-  readonly timeoutMs: number;
-  readonly maxRetryMs: number;
 }
 
 interface Waiter {

@@ -32,13 +32,7 @@ export async function openStomp(url: URL, options: ConnectOptions, clock: Clock)
   const dial = (identity: ClientIdentity, signal?: AbortSignal): Promise<Transport> =>
     RemoteProvider.open({ socket: openSocket().setNoDelay(), name, headers, timeout, clock }, identity, signal);
 
-  const connector = {
-    platform: { clock, randomBytes },
-    connect: dial,
-    timeoutMs: timeout,
-    maxRetryMs: MAX_RETRY_MS,
-    locate: (directory: string) => directory,
-  };
+  const connector = { platform: { clock, randomBytes }, connect: dial, timeoutMs: timeout, maxRetryMs: MAX_RETRY_MS };
   const provider = await ReconnectingProvider.open(connector, { clientId: options.clientId });
   const { policy, policies, maxBytes, segmentBytes, fsync } = options;
   try {

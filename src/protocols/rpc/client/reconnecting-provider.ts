@@ -6,13 +6,12 @@ import { ID_PREFIX_BYTES, IdPrefix } from '../../../model/ids.js';
 import type { Selection, Wait } from '../../../model/options.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../../../model/provider.js';
 import type * as model from '../../../model/provider.js';
-import type { Platform } from '../../../platform/platform.js';
 import { DONE } from '../../../util/deferred.js';
 import { TaskGroup } from '../../../util/task-group.js';
 import type { ForwardedName } from '../calls.js';
 import { browseAcross } from './browse-across.js';
 import { CallForwarder } from './call-forwarder.js';
-import { FailoverTransport } from './failover-transport.js';
+import { FailoverTransport, type RetrySettings } from './failover-transport.js';
 import { HeldDeliveries } from './held-deliveries.js';
 import { type ClientIdentity, type Transport, checkNotStale, isStale } from './remote-provider.js';
 import { Interruption } from './rpc-connection.js';
@@ -29,14 +28,10 @@ export interface LifeSign {
 }
 
 /** How to reach one broker, again and again. */
-export interface Connector {
-  readonly platform: Pick<Platform, 'clock' | 'randomBytes'>;
+export interface Connector extends RetrySettings {
   connect(identity: ClientIdentity, signal?: AbortSignal): Promise<Transport>;
-  /** How long a call waits for a connection before it fails with DISCONNECTED. */
-  readonly timeoutMs: number;
-  readonly maxRetryMs: number;
-  /** The path by which the broker knows a directory. */
-  locate(directory: string): string;
+  /** The path by which the broker knows a directory, if that differs. */
+  locate?(directory: string): string;
   /** Only where a broker that closes hands over all that its clients hold to the next. */
   lifeSignOf?(identity: ClientIdentity): LifeSign;
 }
@@ -101,7 +96,7 @@ export class ReconnectingProvider extends CallForwarder implements model.Provide
     this.#connector = connector;
     this.#lifeSign = connector.lifeSignOf?.(identity);
     this.#failover = new FailoverTransport({
-      platform: connector.platform,
+      ...connector,
       connect: (signal) => connector.connect(identity, signal),
       restore: (transport) => this.#restore(transport),
       lost: (reason) => {
@@ -111,8 +106,6 @@ export class ReconnectingProvider extends CallForwarder implements model.Provide
       },
       failed: () => void this.#lifeSign?.release(),
       restored: () => this.#feeds.forEach(({ options }) => options.wake()),
-      timeoutMs: connector.timeoutMs,
-      maxRetryMs: connector.maxRetryMs,
     });
   }
 
@@ -193,7 +186,7 @@ export class ReconnectingProvider extends CallForwarder implements model.Provide
     this.#claims.delete(name) ? this.#giveUp((transport) => transport.unclaim(name)) : DONE;
 
   override readonly backup = (directory: string): Promise<void> => {
-    const target = this.#connector.locate(directory);
+    const target = this.#connector.locate?.(directory) ?? directory;
     return this.#run((transport) => transport.backup(target));
   };
 

@@ -69,12 +69,8 @@ export class RemoteProvider extends CallForwarder implements Transport {
       [Header.clientId]: identity.clientId && encodeURIComponent(identity.clientId),
     };
     const connected = await connection.open(headers, endpoint.timeout, signal);
-    return new RemoteProvider(
-      connection,
-      identity.idPrefix,
-      connected,
-      endpoint.sharesClock ? undefined : endpoint.clock,
-    );
+    const clock = endpoint.sharesClock ? undefined : endpoint.clock;
+    return new RemoteProvider(connection, identity.idPrefix, connected, clock);
   }
 
   private constructor(connection: RpcConnection, idPrefix: IdPrefix, connected: Frame['headers'], clock?: Clock) {
@@ -131,10 +127,8 @@ export class RemoteProvider extends CallForwarder implements Transport {
 
   async resume(held: readonly ResumedDelivery[]): Promise<(RemoteDelivery | undefined)[]> {
     const connection = this.#connection;
-    const kept = await connection.call(
-      'resume',
-      held.map(({ tag }) => tag),
-    );
+    const tags = held.map(({ tag }) => tag);
+    const kept = await connection.call('resume', tags);
     return held.map(({ delivery, feed }, i) => {
       const isCurrent = feed instanceof RemoteFeed && feed.connection === connection;
       return kept[i] ? { ...(delivery as RemoteDelivery), connection, feed: isCurrent ? feed : undefined } : undefined;

@@ -6,6 +6,7 @@ import type { Delivery, Feed, FeedOptions, PollMode } from '../../../model/provi
 import { checkRoom } from '../../../server/limits.js';
 import { HEAP_WEIGHT } from '../../../server/memory-pool.js';
 import { type ServerSession, weightOf } from '../../../server/server-session.js';
+import { type PacketBatch, PacketKind, packet } from '../batch.js';
 import { writeDeliveries } from '../wire.js';
 import type { DeliveryTags } from './delivery-tags.js';
 
@@ -25,23 +26,15 @@ interface Slot<Consumer> {
 export class Consumers {
   readonly #session: ServerSession;
   readonly #tags: DeliveryTags;
-  readonly #wake: (id: number) => void;
-  readonly #onSeek: (id: number) => void;
+  readonly #replies: PacketBatch;
   readonly #isDraining: () => boolean;
   readonly #feeds: Map<number, Slot<Feed>> = new Map();
   readonly #browsers: Map<number, Slot<AsyncIterator<Delivery, unknown>>> = new Map();
 
-  constructor(
-    session: ServerSession,
-    tags: DeliveryTags,
-    wake: (id: number) => void,
-    onSeek: (id: number) => void,
-    isDraining: () => boolean,
-  ) {
-    this.#onSeek = onSeek;
+  constructor(session: ServerSession, tags: DeliveryTags, replies: PacketBatch, isDraining: () => boolean) {
     this.#session = session;
     this.#tags = tags;
-    this.#wake = wake;
+    this.#replies = replies;
     this.#isDraining = isDraining;
   }
 
@@ -54,8 +47,8 @@ export class Consumers {
     try {
       slot.consumer = await this.#session.subscribe(from, {
         ...options,
-        wake: () => this.#wake(id),
-        onSeek: () => this.#onSeek(id),
+        wake: () => this.#replies.add(packet(PacketKind.wake, id)),
+        onSeek: () => this.#replies.add(packet(PacketKind.seek, id)),
       });
     } catch (error) {
       this.#feeds.delete(id);
@@ -152,7 +145,7 @@ export class Consumers {
         else isDry = taken < step;
         step = Math.min(max - found.length, MAX_STEP, Math.ceil((maxBytes * found.length) / bytes));
       }
-      if (!isDry && found.length < max) this.#wake(id);
+      if (!isDry && found.length < max) this.#replies.add(packet(PacketKind.wake, id));
       return writeDeliveries(found, this.#tags.add(found, mode));
     });
   }

@@ -28,13 +28,8 @@ export class RpcHandler implements FrameHandler {
     this.#connection = connection;
     this.#replies = new PacketBatch('MESSAGE', (frame) => connection.write(frame));
     const tags = new DeliveryTags(session);
-    const wake = (id: number): void => this.#replies.add(packet(PacketKind.wake, id));
-    const onSeek = (id: number): void => this.#replies.add(packet(PacketKind.seek, id));
-    this.#context = {
-      session,
-      tags,
-      consumers: new Consumers(session, tags, wake, onSeek, () => connection.isDraining),
-    };
+    const consumers = new Consumers(session, tags, this.#replies, () => connection.isDraining);
+    this.#context = { session, tags, consumers };
   }
 
   get isHolding(): boolean {

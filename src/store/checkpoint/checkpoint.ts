@@ -5,7 +5,7 @@ import { pack, unpack } from '../../model/codec/msgpack.js';
 import { describeThrown } from '../../model/errors.js';
 import { type Settings, checkSettings } from '../../model/policy.js';
 import type { Clock } from '../../platform/clock.js';
-import { TimeSlice } from '../../platform/time-slice.js';
+import { TimeSlice, runNow } from '../../platform/time-slice.js';
 import * as is from '../format/schema.js';
 import { RedeliveryPage } from '../state/redelivery-page.js';
 import { StoreState } from '../state/store-state.js';
@@ -100,17 +100,12 @@ async function encodeSections(captured: readonly Section[], slice: TimeSlice): P
 
 /** Throws CORRUPT or UNKNOWN_FORMAT, naming `path`. */
 export function decodeCheckpoint(bytes: Buffer, path: string): Checkpoint {
-  const steps = decodeSections(bytes, path);
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+  return runNow(decodeSections(bytes, path));
 }
 
 /** As `decodeCheckpoint`, in time slices. */
-export async function loadCheckpoint(bytes: Buffer, path: string, slice: TimeSlice): Promise<Checkpoint> {
-  const steps = decodeSections(bytes, path);
-  for (let step = steps.next(); ; step = steps.next()) {
-    if (step.done) return step.value;
-    if (slice.isOver()) await slice.next();
-  }
+export function loadCheckpoint(bytes: Buffer, path: string, slice: TimeSlice): Promise<Checkpoint> {
+  return slice.run(decodeSections(bytes, path));
 }
 
 function* decodeSections(bytes: Buffer, path: string): Generator<void, Checkpoint> {

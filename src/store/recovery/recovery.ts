@@ -12,7 +12,7 @@ import {
 import { openSegment, visitFrames, withSegment } from '../../journal/read/scan.js';
 import { type Tail, findLogEnd } from '../../journal/read/tail-scan.js';
 import type { Progress } from '../../model/options.js';
-import { fileSize, unlessMissing, withFile } from '../../platform/files.js';
+import { closeAfter, fileSize, unlessMissing, withFile } from '../../platform/files.js';
 import type { Platform } from '../../platform/platform.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import { decodeFrame } from '../format/record-decoder.js';
@@ -105,17 +105,12 @@ export class Recovery {
   async findLogEnds(): Promise<void> {
     for (let { segment } = this.#state.open; ; segment = this.#identify(segment.number + 1)) {
       const path = join(this.#directory, segment.name);
-      const file = openSegment(this.#platform.disk, path);
-      try {
-        const search = findLogEnd(file, path, segment, segment.size);
-        let step = search.next();
-        for (; !step.done; step = search.next()) if (this.#slice.isOver()) await this.#slice.next();
-        this.tails.push({ segment, start: segment.size, tail: step.value });
-        segment.size = step.value.end;
-        if (!step.value.ended) return;
-      } finally {
-        file.close();
-      }
+      const tail = await closeAfter(openSegment(this.#platform.disk, path), (file) =>
+        this.#slice.run(findLogEnd(file, path, segment, segment.size)),
+      );
+      this.tails.push({ segment, start: segment.size, tail });
+      segment.size = tail.end;
+      if (!tail.ended) return;
     }
   }
 

@@ -16,18 +16,18 @@ import { TimeSlice } from '../platform/time-slice.js';
 import { writeCheckpoint } from './checkpoint/checkpoint-files.js';
 import { encodeCheckpointOfCopy, writeCopy } from './copy.js';
 import { indexName } from './index/index-file.js';
-import type { StoreParts } from './parts.js';
-import { freeze, holdFiles } from './snapshot.js';
+import type { Snapshot, Snapshots } from './snapshot.js';
 
 /** Copies the store as it is at one moment, under a new id. Traffic continues, and only deletions wait. */
-export async function backUp(parts: StoreParts, target: string): Promise<void> {
-  const { platform, directory, state, scheduler } = parts;
+export async function backUp(
+  platform: Platform,
+  directory: string,
+  snapshots: Snapshots,
+  target: string,
+): Promise<void> {
   const { disk, clock } = platform;
   const storeId = platform.randomBytes(STORE_ID_BYTES).toString('hex');
-  const copyFiles = async (): Promise<void> => {
-    const { segments, checkpoint } = await scheduler.runExclusively(() =>
-      freeze(parts, () => encodeCheckpointOfCopy(state, storeId, clock)),
-    );
+  const copyFiles = async ({ segments, checkpoint }: Snapshot): Promise<void> => {
     for (const { segment, indexBytes } of segments) {
       await copySegment(platform, join(directory, segment.name), join(target, segment.name), segment, storeId);
       const index = indexName(segment);
@@ -37,7 +37,8 @@ export async function backUp(parts: StoreParts, target: string): Promise<void> {
     await syncDirectory(disk, target);
     await writeCheckpoint(disk, target, checkpoint);
   };
-  await writeCopy(platform, directory, target, () => holdFiles(parts, copyFiles)).catch((error: unknown) => {
+  const fill = (): Promise<void> => snapshots.take((state) => encodeCheckpointOfCopy(state, storeId, clock), copyFiles);
+  await writeCopy(platform, directory, target, fill).catch((error: unknown) => {
     throw toSpoolError(error, `back up to ${target}`);
   });
 }

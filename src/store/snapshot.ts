@@ -1,7 +1,9 @@
 import { Segment } from '../journal/format/segment.js';
+import type { Journal } from '../journal/journal.js';
 import { Deferred } from '../util/deferred.js';
-import { encodeCheckpoint } from './checkpoint/checkpoint.js';
-import type { StoreParts } from './parts.js';
+import type { ObsoleteFiles } from './checkpoint/obsolete-files.js';
+import type { CompactionScheduler } from './compaction/compaction-scheduler.js';
+import type { StoreState } from './state/store-state.js';
 
 /** The files of a store at one moment, and a checkpoint of that moment. */
 export interface Snapshot {
@@ -10,42 +12,43 @@ export interface Snapshot {
   readonly checkpoint: Buffer;
 }
 
-/** Writes wait until `encode` has made the checkpoint. Requires: it runs within `scheduler.runExclusively`. */
-export function freeze({ state, journal }: StoreParts, encode: () => Promise<Buffer>): Promise<Snapshot> {
-  return journal.withWritesPaused(async () => ({
-    // The open segment keeps growing, so its size is copied now.
-    segments: state.segments.map(({ segment: { number, generation, salt, size, version }, indexBytes }) => ({
-      segment: Object.assign(new Segment(number, generation, salt, size), { version }),
-      indexBytes,
-    })),
-    checkpoint: await encode(),
-  }));
-}
+/** Takes the snapshots of an open store, for backups and for the replica. */
+export class Snapshots {
+  readonly #state: StoreState;
+  readonly #journal: Journal;
+  readonly #obsolete: ObsoleteFiles;
+  readonly #scheduler: CompactionScheduler;
 
-/** Runs `task` while no file is deleted. */
-export function holdFiles({ obsolete, scheduler }: StoreParts, task: () => Promise<void>): Promise<void> {
-  return obsolete.hold(task).finally(() => scheduler.request('busy'));
-}
+  constructor(state: StoreState, journal: Journal, obsolete: ObsoleteFiles, scheduler: CompactionScheduler) {
+    this.#state = state;
+    this.#journal = journal;
+    this.#obsolete = obsolete;
+    this.#scheduler = scheduler;
+  }
 
-/** See `ReplicatedStore.withSnapshot`. */
-export async function withSnapshot(
-  parts: StoreParts,
-  onFreeze: () => void,
-  use: (snapshot: Snapshot) => Promise<void>,
-): Promise<void> {
-  const used = new Deferred();
-  try {
-    const snapshot = await parts.scheduler.runExclusively(() => {
-      // A hold that began before this turn would cut short the compaction pass ahead of it.
-      void holdFiles(parts, () => used.promise);
-      return freeze(parts, () => {
-        onFreeze();
-        // It is never clean, so whoever restores it skips offsets as after a crash.
-        return encodeCheckpoint(parts.state, { sequence: 0, clean: false }, parts.platform.clock);
-      });
+  /** Writes wait until `encode` has made the checkpoint. No file is deleted until `use` ends. */
+  async take(
+    encode: (state: StoreState) => Promise<Buffer>,
+    use: (snapshot: Snapshot) => Promise<void>,
+  ): Promise<void> {
+    const used = new Deferred();
+    const freeze = async (): Promise<Snapshot> => ({
+      // The open segment keeps growing, so its size is copied now.
+      segments: this.#state.segments.map(({ segment: { number, generation, salt, size, version }, indexBytes }) => ({
+        segment: Object.assign(new Segment(number, generation, salt, size), { version }),
+        indexBytes,
+      })),
+      checkpoint: await encode(this.#state),
     });
-    await use(snapshot);
-  } finally {
-    used.resolve();
+    try {
+      const snapshot = await this.#scheduler.runExclusively(() => {
+        // A hold that began before this turn would cut short the compaction pass ahead of it.
+        void this.#obsolete.hold(() => used.promise).then(() => this.#scheduler.request('busy'));
+        return this.#journal.withWritesPaused(freeze);
+      });
+      await use(snapshot);
+    } finally {
+      used.resolve();
+    }
   }
 }

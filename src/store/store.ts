@@ -1,5 +1,5 @@
 import { type Frame, positionAfter } from '../journal/format/frame.js';
-import type { Segment } from '../journal/format/segment.js';
+import { FORMAT_VERSION, type Segment } from '../journal/format/segment.js';
 import { Journal, type JournalOptions } from '../journal/journal.js';
 import type { BallastFile } from '../journal/write/ballast.js';
 import { type Batch, Durability } from '../journal/write/batch.js';
@@ -14,11 +14,12 @@ import { ignoreNoRoom } from '../platform/files.js';
 import { TimeSlice } from '../platform/time-slice.js';
 import { TaskGroup } from '../util/task-group.js';
 import type { Catalog, ReadonlyAckState, ReadonlyLog } from './api/catalog.js';
+import { CRASH_KEY } from './api/commands.js';
 import type { IndexIterator, IndexSummary } from './api/index-iterator.js';
 import { MAX_DESTINATIONS, type MessageStore, type RetainedSize, type StoreListener } from './api/message-store.js';
 import { type SubscriberSet, WriteBatch } from './api/write-batch.js';
 import { backUp } from './backup.js';
-import type { Checkpoint } from './checkpoint/checkpoint.js';
+import { type Checkpoint, encodeCheckpoint } from './checkpoint/checkpoint.js';
 import { Checkpointer } from './checkpoint/checkpointer.js';
 import { ObsoleteFiles } from './checkpoint/obsolete-files.js';
 import { type CompactionTrigger, runCompactionPass } from './compaction/compaction-pass.js';
@@ -26,7 +27,6 @@ import { CompactionScheduler } from './compaction/compaction-scheduler.js';
 import { CompactionThrottler } from './compaction/compaction-throttler.js';
 import { IndexedSegment } from './index/indexed-segment.js';
 import { measureLiveData } from './live-data.js';
-import type { StoreParts } from './parts.js';
 import { measureRetained, unackedBytes } from './read/backlog-bytes.js';
 import { BlockIterator } from './read/block-iterator.js';
 import { DamageLog } from './read/damage-log.js';
@@ -34,10 +34,9 @@ import { DedupKeys } from './read/dedup-keys.js';
 import { findById } from './read/id-lookup.js';
 import { MessageKeys } from './read/message-keys.js';
 import { MessageReader, indexWarning } from './read/message-reader.js';
-import { measureTornFiles } from './recovery/leftover-files.js';
+import { measureTornFiles, removeLeftoverFiles } from './recovery/leftover-files.js';
 import type { Replica } from './replication.js';
-import { withSnapshot } from './snapshot.js';
-import { startUp } from './startup.js';
+import { Snapshots } from './snapshot.js';
 import type { DestinationLog } from './state/destination-log.js';
 import type { RemovalListener } from './state/ack-state.js';
 import { StateMachine } from './state/state-machine.js';
@@ -76,7 +75,11 @@ export class Store implements MessageStore {
   readonly #quota: DiskQuota;
   readonly #damage: DamageLog;
   readonly #dedupKeys: DedupKeys;
-  readonly #parts: StoreParts;
+  readonly #config: StoreConfig;
+  readonly #ballast: BallastFile;
+  readonly #checkpointer: Checkpointer;
+  readonly #scheduler: CompactionScheduler;
+  readonly #snapshots: Snapshots;
   readonly #journal: Journal;
   readonly #lock: Lock;
   #listener: StoreListener | undefined = undefined;
@@ -92,8 +95,7 @@ export class Store implements MessageStore {
     const journal = new Journal(
       { ...options, storeId: state.storeId, ballast, lock, mirror: replica },
       {
-        beforeWrite: (batch) =>
-          this.#parts.checkpointer.pending?.capture.beforeChange(this.#writer.logsChangedBy(batch)),
+        beforeWrite: (batch) => this.#checkpointer.pending?.capture.beforeChange(this.#writer.logsChangedBy(batch)),
         onCommit: (batch, frames) => this.#confirm(batch, frames),
         onDiscard: () => this.#writer.forgetPending(),
         copierInto: (batch) => this.#writer.copierInto(batch),
@@ -119,6 +121,8 @@ export class Store implements MessageStore {
     this.#state = state;
     this.#journal = journal;
     this.#lock = lock;
+    this.#config = options;
+    this.#ballast = ballast;
     const damage = (this.#damage = new DamageLog(state));
     const reader = (this.#reader = new MessageReader(platform.disk, directory, journal, {
       indexedSegment: (segment) => state.segments.find((indexed) => indexed.segment === segment) as IndexedSegment,
@@ -136,7 +140,7 @@ export class Store implements MessageStore {
     const quota = (this.#quota = new DiskQuota(directory, state, journal, ballast, () => this.noteFull()));
     const obsolete = new ObsoleteFiles(platform.disk, directory, journal, quota);
     const files = { platform, directory, state, journal, ballast, reader, obsolete };
-    const checkpointer = new Checkpointer({ ...files, quota }, checkpoint, checkpointBytes);
+    const checkpointer = (this.#checkpointer = new Checkpointer({ ...files, quota }, checkpoint, checkpointBytes));
     const runPass = (trigger: CompactionTrigger, check: () => void): Promise<void> =>
       runCompactionPass({
         ...files,
@@ -146,36 +150,55 @@ export class Store implements MessageStore {
         check,
         onDamage: (error) => damage.note(error),
       }).finally(() => replica?.noteCompaction(state.compactions));
-    const scheduler = new CompactionScheduler({ clock: this.clock, directory, journal, ballast, quota, runPass, warn });
-    this.#parts = { ...files, checkpointer, scheduler };
+    this.#scheduler = new CompactionScheduler({ clock: this.clock, directory, journal, ballast, quota, runPass, warn });
+    this.#snapshots = new Snapshots(state, journal, obsolete, this.#scheduler);
     this.#dedupKeys = new DedupKeys(state.dedup, reader);
     checkpointer.noteConfirmed(stats.replayedBytes);
     quota.noteFiles({ checkpoint: checkpointBytes });
     quota.recount();
     replica?.attach({
       storeId: state.storeId,
-      withSnapshot: (onFreeze, use) => withSnapshot(this.#parts, onFreeze, use),
+      withSnapshot: (onFreeze, use) =>
+        this.#snapshots.take(() => {
+          onFreeze();
+          // It is never clean, so whoever restores it skips offsets as after a crash.
+          return encodeCheckpoint(state, { sequence: 0, clean: false }, this.clock);
+        }, use),
       warn,
       fail: (error) => journal.fail(error),
     });
   }
 
-  /** The last step of opening. */
+  /** The last step of opening. On a full disk it skips what can wait. */
   async start(needsCheckpoint: boolean): Promise<void> {
-    const { platform, directory } = this.#parts;
+    const { platform, directory } = this.#config;
     this.#quota.noteFiles({ torn: await measureTornFiles(platform.disk, directory) });
-    await startUp(this, this.#parts, needsCheckpoint);
-    if (this.isReadOnly) return;
+    if (this.isReadOnly) {
+      await this.#scheduler.stop();
+      return this.#recordCrash();
+    }
+    // This is the whole upgrade. Old segments are read as they are, and an earlier release refuses the new segment.
+    if (this.#state.open.segment.version < FORMAT_VERSION) await this.#journal.roll();
+    const cleanUp = async (): Promise<void> => {
+      if (needsCheckpoint) {
+        await this.#checkpointer.writeIndexes();
+        await this.#checkpointer.checkpoint(false);
+      }
+      await removeLeftoverFiles(platform.disk, directory, this.#state);
+    };
+    await this.#scheduler.runExclusively(cleanUp).catch(ignoreNoRoom);
+    await this.#recordCrash();
+    await this.#scheduler.runExclusively(() => this.#ballast.restore()).catch(ignoreNoRoom);
     await this.#dedupKeys.load(new TimeSlice(this.clock));
     await this.keys.load(new TimeSlice(this.clock));
     await this.replica?.start();
     this.#isStarted = true;
-    this.#parts.scheduler.noteConfirmed(0);
+    this.#scheduler.noteConfirmed(0);
   }
 
   /** A write has met a full disk or `maxBytes`. */
   noteFull(): void {
-    if (this.#isStarted) this.#parts.scheduler.noteRefusal();
+    if (this.#isStarted) this.#scheduler.noteRefusal();
   }
 
   listen(listener: StoreListener): void {
@@ -266,7 +289,7 @@ export class Store implements MessageStore {
   }
 
   roomBytes(): number {
-    return this.#quota.roomBytes(this.#parts.platform.disk);
+    return this.#quota.roomBytes(this.#config.platform.disk);
   }
 
   unackedBytes(ackState: ReadonlyAckState, from: number): number {
@@ -292,7 +315,7 @@ export class Store implements MessageStore {
   async trim(): Promise<void> {
     await this.#journal.trim();
     if (this.#journal.recycler.isWanted) return;
-    await this.#parts.scheduler.runExclusively(() => this.#journal.stopRecycling());
+    await this.#scheduler.runExclusively(() => this.#journal.stopRecycling());
     this.#quota.recount();
   }
 
@@ -300,17 +323,18 @@ export class Store implements MessageStore {
     await this.drain();
     // A snapshot that is being uploaded would keep compaction from deleting anything.
     await this.replica?.catchUp();
-    await this.#parts.scheduler.compact();
+    await this.#scheduler.compact();
     await this.replica?.catchUp();
   }
 
   backUp(target: string): Promise<void> {
-    return this.#backups.add(this.drain().then(() => backUp(this.#parts, target)));
+    const { platform, directory } = this.#config;
+    return this.#backups.add(this.drain().then(() => backUp(platform, directory, this.#snapshots, target)));
   }
 
   async diskStats(): Promise<DiskStats> {
     const live = await measureLiveData(this.#state, this.#reader, new TimeSlice(this.clock));
-    return this.#quota.stats(this.#parts.platform.disk, live);
+    return this.#quota.stats(this.#config.platform.disk, live);
   }
 
   syncStats(): SyncStats {
@@ -332,15 +356,15 @@ export class Store implements MessageStore {
     if (this.failure !== undefined) return this.#release();
     try {
       await this.#backups.idle();
-      await this.#parts.scheduler.stop();
+      await this.#scheduler.stop();
       await this.drain();
       if (this.isReadOnly) return;
       await this.replica?.finishUpkeep();
       await this.#journal.trim();
-      const last = this.#parts.scheduler.runExclusively(async () => {
+      const last = this.#scheduler.runExclusively(async () => {
         await this.#journal.recycler.discard().catch(ignore);
-        await this.#parts.checkpointer.writeIndexes().catch(ignoreNoRoom);
-        await this.#parts.checkpointer.checkpointForClose();
+        await this.#checkpointer.writeIndexes().catch(ignoreNoRoom);
+        await this.#checkpointer.checkpointForClose();
       });
       await last.catch((error: Error) => (hasCode(error, 'STORE_FULL') ? undefined : this.warn(error)));
       await this.replica?.close(isHandedOver);
@@ -353,9 +377,16 @@ export class Store implements MessageStore {
     }
   }
 
+  async #recordCrash(): Promise<void> {
+    if (this.recovery.clean) return;
+    const batch = new WriteBatch().command({ op: 'recovered', time: this.steadyClock.now() });
+    if (!this.isReadOnly) batch.command({ op: 'memo', key: CRASH_KEY, value: `${this.clock.now()}` });
+    await this.commit(batch, Durability.synced);
+  }
+
   #release(): Promise<void> {
     return (this.#released ??= (async () => {
-      await Promise.all([this.#parts.scheduler.stop(), this.#journal.stopped]);
+      await Promise.all([this.#scheduler.stop(), this.#journal.stopped]);
       this.#lock.release();
     })());
   }
@@ -364,15 +395,15 @@ export class Store implements MessageStore {
     const state = this.#state;
     const { settings, nextLog } = state;
     const logs = state.logs.size;
-    this.#writer.confirm(batch, frames, this.#machine, this.#parts.platform.isParanoid === true);
+    this.#writer.confirm(batch, frames, this.#machine, this.#config.platform.isParanoid === true);
     const grown = this.#machine.finish();
     this.#writer.noteGrown(grown);
     if (state.logs.size < logs + state.nextLog - nextLog) this.keys.forgetDeleted();
     if (frames.length === 0) return;
     if (state.settings !== settings) this.#quota.recount();
     const bytes = positionAfter(frames[frames.length - 1]) - frames[0].position;
-    this.#parts.checkpointer.noteConfirmed(bytes);
-    this.#parts.scheduler.noteConfirmed(bytes);
+    this.#checkpointer.noteConfirmed(bytes);
+    this.#scheduler.noteConfirmed(bytes);
     this.#listener?.confirmed(grown);
   }
 
@@ -380,12 +411,12 @@ export class Store implements MessageStore {
     this.#state.open.seal();
     this.#state.segments.push(new IndexedSegment(segment));
     this.#quota.recount();
-    this.#parts.scheduler.noteRolled(this.#parts.checkpointer.isBehind);
+    this.#scheduler.noteRolled(this.#checkpointer.isBehind);
   }
 
   #indexRebuilt(indexed: IndexedSegment): void {
     indexed.indexBytes = 0;
-    this.warn(indexWarning(this.#parts.directory, indexed.segment));
-    this.#parts.scheduler.request('busy');
+    this.warn(indexWarning(this.#config.directory, indexed.segment));
+    this.#scheduler.request('busy');
   }
 }

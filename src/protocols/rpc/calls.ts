@@ -20,6 +20,7 @@ import type * as model from '../../model/provider.js';
 import { OBJECTS_WEIGHT } from '../../server/limits.js';
 import type { ServerSession } from '../../server/server-session.js';
 import { unsupported } from '../stomp/frame-handler.js';
+import type { ClientClock } from './server/client-clock.js';
 import type { Consumers } from './server/consumers.js';
 import type { DeliveryTags } from './server/delivery-tags.js';
 import { allowedTargets, readSchedule } from './server/schedules.js';
@@ -33,6 +34,7 @@ export interface CallContext {
   readonly session: ServerSession;
   readonly tags: DeliveryTags;
   readonly consumers: Consumers;
+  readonly clock: ClientClock;
 }
 
 export interface CallSpec<Args extends unknown[] = never[], Result = unknown> {
@@ -285,12 +287,12 @@ export type ResultOf<Name extends CallName> = Awaited<ReturnType<Serve<Name>>>;
 
 /** If a send was a duplicate, resolves with the `duplicateOf` of each send. */
 async function transact(
-  { session, tags }: CallContext,
+  { session, tags, clock }: CallContext,
   messages: Buffer,
   acks: number[],
   write: (sends: Envelope[], deliveries: model.Delivery[]) => Promise<void>,
 ): Promise<(string | undefined)[] | undefined> {
-  const sends = readSends(session, messages);
+  const sends = readSends(session, clock, messages);
   // The call itself is counted as one message. A lone batch may be as large as a transaction, so this is no `take`.
   const memoryBytes = Math.max(sends.length - 1, 0) * OBJECTS_WEIGHT;
   if (memoryBytes > FREE_BATCH_BYTES && session.memory.isPoolFull) throw session.memory.refusal('this batch', 0);

@@ -55,7 +55,7 @@ export function readDeliveries(bytes: Buffer): { time: number; firstTag: number;
   const [time, firstTag] = [reader.double(), reader.double()];
   const deliveries: Delivery[] = [];
   while (reader.hasMore) {
-    const envelope = reader.message(0);
+    const envelope = reader.message();
     // The application may keep a body of bytes, and a view would keep the whole reply in memory.
     if (envelope.content.bodyKind === BodyKind.bytes) envelope.content = envelope.content.copy();
     envelope.offset = reader.double();
@@ -170,14 +170,15 @@ export class ListReader {
     return this.#at < this.#bytes.length;
   }
 
-  /** Adds `skewMs` to the times of the message. Its content is a view of the list's bytes. */
-  message(skewMs: number): Envelope {
+  /** Converts the times of the message with `clock`. Its content is a view of the list's bytes. */
+  message(clock?: { skewFor(timestamp: number): number }): Envelope {
     const flags = this.uint(2);
     if (flags & Flag.hasDestination) {
       this.#destination = Object.freeze({ kind: this.uint(1) === 1 ? 'topic' : 'queue', name: this.#text() });
     }
     if (flags & Flag.hasPrefix) this.#prefix = new IdPrefix(this.#bytes, this.#take(ID_PREFIX_BYTES));
-    if (flags & Flag.hasTimestamp) this.#timestamp = this.double() + skewMs;
+    if (flags & Flag.hasTimestamp) this.#timestamp = this.double();
+    const skewMs = clock?.skewFor(this.#timestamp) ?? 0;
     if (flags & Flag.hasKeyLists) this.#keyLists = this.#readKeyLists();
     const serial = this.double();
     const headerBytes = this.uint(4);
@@ -190,7 +191,7 @@ export class ListReader {
       headerBytes,
       length,
     );
-    const envelope = new Envelope(this.#destination, this.#prefix, serial, this.#timestamp, content);
+    const envelope = new Envelope(this.#destination, this.#prefix, serial, this.#timestamp + skewMs, content);
     envelope.priority = (flags >> 2) & 15;
     envelope.persistent = (flags & Flag.persistent) !== 0;
     if (flags & Flag.hasTimes) {

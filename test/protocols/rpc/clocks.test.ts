@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { connectOn } from '../../../src/connect/connect.js';
 import { nodePlatform } from '../../../src/platform/node-platform.js';
-import { HOUR, bodies, drain } from '../../support/messages.js';
+import { HOUR, bodies, drain, range } from '../../support/messages.js';
 import { connectForTest, startBroker } from '../../server/broker.js';
 
 test.each([-48, 48])(
@@ -27,3 +27,17 @@ test.each([-48, 48])(
     }
   },
 );
+
+test("the timestamps of one client's sends never go back, although each send takes its own time to arrive", async () => {
+  const { url, browse } = await startBroker();
+  // Each reading is later than the one before, by an amount that varies.
+  let [now, readings] = [Date.now(), 0];
+  const clock = { ...nodePlatform.clock, now: () => (now += ++readings % 7) };
+  const remote = await connectForTest(url, {}, (to) => connectOn({ ...nodePlatform, clock }, to));
+  await Promise.all(range(50).map((n) => remote.send('q', n, { ttl: HOUR })));
+  const messages = await browse();
+  const timestamps = messages.map(({ timestamp }) => timestamp);
+  expect(timestamps).toEqual(timestamps.toSorted((a, b) => a - b));
+  expect(timestamps[49]).toBeLessThanOrEqual(Date.now());
+  expect(messages.map(({ expiration }) => expiration! - HOUR)).toEqual(timestamps);
+});

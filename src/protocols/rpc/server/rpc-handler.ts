@@ -9,6 +9,7 @@ import type { Frame } from '../../stomp/frame.js';
 import { type Packet, PacketBatch, PacketKind, packet, readPackets, sizeOf, valueOf } from '../batch.js';
 import { CALLS, type CallContext, type CallName, type CallSpec } from '../calls.js';
 import { type AnswerLog, isNotable } from '../last-answers.js';
+import { ClientClock } from './client-clock.js';
 import { Consumers, REPLY_BYTES } from './consumers.js';
 import { DeliveryTags } from './delivery-tags.js';
 
@@ -29,7 +30,7 @@ export class RpcHandler implements FrameHandler {
     this.#replies = new PacketBatch('MESSAGE', (frame) => connection.write(frame));
     const tags = new DeliveryTags(session);
     const consumers = new Consumers(session, tags, this.#replies, () => connection.isDraining);
-    this.#context = { session, tags, consumers };
+    this.#context = { session, tags, consumers, clock: new ClientClock() };
   }
 
   get isHolding(): boolean {

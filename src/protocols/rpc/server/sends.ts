@@ -17,24 +17,23 @@ import { type Envelope, hashKey } from '../../../model/envelope.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../../../model/provider.js';
 import type { ServerSession } from '../../../server/server-session.js';
 import { ListReader } from '../wire.js';
+import type { ClientClock } from './client-clock.js';
 
 const MAX_48_BITS = 2 ** 48 - 1;
 /** Headers of up to this size are cheap to decode, whatever they hold. */
 const UNCHECKED_HEADER_BYTES = 4096;
 
-/**
- * Makes envelopes of a list of messages from the wire. The store trusts envelopes, so every field is checked here.
- * Their times are moved to the broker's clock: otherwise a client whose clock is behind would send expired messages.
- */
-export function readSends(session: ServerSession, messages: Buffer): Envelope[] {
+/** Makes envelopes of a list of messages from the wire. The store trusts envelopes, so every field is checked here. */
+export function readSends(session: ServerSession, clock: ClientClock, messages: Buffer): Envelope[] {
   if (!Buffer.isBuffer(messages)) throw invalid('The sends', 'a list of messages', messages);
   const reader = new ListReader(messages, session.provider.idPrefix);
   const clientTime = reader.double();
   checkInteger("The client's time", clientTime, 0, MAX_48_BITS);
-  const skewMs = clientTime === 0 ? 0 : Date.now() - clientTime;
+  const isSameClock = clientTime === 0;
+  if (!isSameClock) clock.compare(clientTime);
   const sends: Envelope[] = [];
   for (let bytes = 0, heapBytes = 0; reader.hasMore;) {
-    const envelope = reader.message(skewMs);
+    const envelope = reader.message(isSameClock ? undefined : clock);
     checkEnvelope(envelope, session.maxMessageBytes);
     session.checkSend(envelope);
     bytes += envelope.bytes + MESSAGE_OVERHEAD_BYTES;

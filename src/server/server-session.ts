@@ -20,6 +20,8 @@ import type { ServerConnection } from './server-connection.js';
 const CONSUMER_HEAP_BYTES = 4096;
 /** It keeps a selector to a few milliseconds over the largest header. */
 const MAX_SEARCH_LENGTH = 2048;
+/** One send may run all searches of a connection. Each subscription that it may have can still afford a short search. */
+const SEARCH_LENGTH_PER_SUBSCRIPTION = 32;
 
 /**
  * A client that has logged in, whatever its protocol. It applies the client's access rules and limits to its provider.
@@ -42,6 +44,7 @@ export class ServerSession implements AckTarget {
   readonly #clientId: string | undefined;
   readonly #claims: Set<string> = new Set();
   #temporaryQueues: number = 0;
+  #searchLength: number = 0;
 
   constructor(
     provider: Provider,
@@ -189,9 +192,14 @@ export class ServerSession implements AckTarget {
       const limit = `A broker takes at most ${MAX_SEARCH_LENGTH} characters of LIKE searches in a selector`;
       throw new SpoolError('INVALID_SELECTOR', `${limit}, and this selector has ${cost.searchLength}.`);
     }
+    const maxTotal = Math.max(SEARCH_LENGTH_PER_SUBSCRIPTION * this.limits.subscriptions, MAX_SEARCH_LENGTH);
+    if (cost.searchLength > 0)
+      checkRoom('characters of LIKE searches', this.#searchLength + cost.searchLength - 1, maxTotal);
     let bytes = HEAP_WEIGHT * (CONSUMER_HEAP_BYTES + heapBytes + cost.heapBytes);
     this.memory.take(selector === undefined ? 'another subscription' : 'this selector', bytes);
+    this.#searchLength += cost.searchLength;
     return () => {
+      if (bytes > 0) this.#searchLength -= cost.searchLength;
       this.memory.add(-bytes);
       bytes = 0;
     };

@@ -193,3 +193,14 @@ test('long text arrives unchanged, without a content-length unless it holds a NU
     [`${text}\0`, '50001', 'text'],
   ]);
 });
+
+test('the LIKE searches of one connection are limited together, because one send may run them all', async () => {
+  const { url } = await startBroker();
+  const session = (await connectForTest(url)).createSession('auto');
+  const open = () => session.createConsumer('q', { selector: `h LIKE '%${'_a'.repeat(1000)}%'` });
+  const consumers = await Promise.all(range(16).map(open));
+  await rejectsWith(open(), 'BUSY', 'LIKE searches');
+  await session.createConsumer('q', { selector: "h LIKE '%a%'" });
+  await consumers[0].close();
+  await open();
+});

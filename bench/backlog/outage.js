@@ -167,8 +167,11 @@ export async function manySelectors({ directory, count }) {
   return { ...running, loop: Math.max(running.loop, longest) };
 }
 
-/** Publishes one batch of `3 * count` messages, each for a different half of `count` subscriptions. */
-export function wideBatch({ directory, count }) {
+/**
+ * Publishes batches of `3 * count` messages, each for a different half of `count` subscriptions, or sends them to `queue`.
+ * Gives the longest stall of the `first`, which runs code that V8 has not compiled yet, and of the third to the fifth.
+ */
+export function wideBatch({ directory, count, queue }) {
   const bits = Array.from({ length: 12 }, (_, bit) => bit);
   const selectorOf = (index) => `bit${index % bits.length} = ${Math.floor(index / bits.length) % 2}`;
   const propertiesOf = (number) => Object.fromEntries(bits.map((bit) => [`bit${bit}`, (number >> bit) & 1]));
@@ -177,6 +180,9 @@ export function wideBatch({ directory, count }) {
     await forEach(count, (index) =>
       subscribe(connection, topic('events'), { subscription: `${index}`, selector: selectorOf(index) }),
     );
-    return stallsOfAnother(directory, () => connection.sendBatch(topic('events'), entries));
+    const send = () => connection.sendBatch(queue ?? topic('events'), entries);
+    const stalls = [];
+    while (stalls.length < 5) stalls.push((await stallsOfAnother(directory, send)).loop);
+    return { first: stalls[0], later: Math.max(...stalls.slice(2)) };
   });
 }

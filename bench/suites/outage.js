@@ -29,7 +29,8 @@ export async function run(settings) {
   const tables = [];
   for (const { name, size, rows } of select(WORKLOADS, settings.workloads)) {
     const counts = [size / 10, size].map((count) => Math.ceil(count * settings.size));
-    const [[, ...tenth], [title, ...full]] = [await rows(counts[0], settings), await rows(counts[1], settings)];
+    const [, ...tenth] = await medians(settings.rounds, () => rows(counts[0], settings));
+    const [title, ...full] = await medians(settings.rounds, () => rows(counts[1], settings));
     const lines = full.map(([what, value, show, limit], i) => [
       what,
       show(tenth[i][1]),
@@ -40,6 +41,13 @@ export async function run(settings) {
     console.error(`${name}: done`);
   }
   return { markdown: tables.join('\n\n') };
+}
+
+/** `measureRows` gives a title and then rows, each with its value second. */
+async function medians(rounds, measureRows) {
+  const all = [];
+  while (all.length < rounds) all.push(await measureRows());
+  return all[0].map((row, i) => (i === 0 ? row : row.with(1, median(all.map((rows) => rows[i][1])))));
 }
 
 async function backOffs(count, { directory }) {
@@ -57,17 +65,14 @@ async function backOffs(count, { directory }) {
   ];
 }
 
-async function groups(count, { directory, rounds }) {
-  const [calm, failed] = [[], []];
-  while (calm.length < rounds) {
-    calm.push(await measure(directory, 'outage.js', 'groupDrain', { groups: count, fails: false }));
-    failed.push(await measure(directory, 'outage.js', 'groupDrain', { groups: count, fails: true }));
-  }
+async function groups(count, { directory }) {
+  const calm = await measure(directory, 'outage.js', 'groupDrain', { groups: count, fails: false });
+  const failed = await measure(directory, 'outage.js', 'groupDrain', { groups: count, fails: true });
   return [
     'Groups of 20 messages',
-    ['CPU time to drain', median(calm), milliseconds],
-    ['The same after the first message of each has failed', median(failed), milliseconds],
-    ['The second over the first', median(failed) / median(calm), times, 2],
+    ['CPU time to drain', calm, milliseconds],
+    ['The same after the first message of each has failed', failed, milliseconds],
+    ['The second over the first', failed / calm, times, 2],
   ];
 }
 
@@ -100,10 +105,13 @@ async function queues(count, { directory }) {
 async function selectors(count, { directory }) {
   const { send, loop } = await measure(directory, 'outage.js', 'manySelectors', { count });
   const wide = await measure(directory, 'outage.js', 'wideBatch', { count });
+  const plain = await measure(directory, 'outage.js', 'wideBatch', { count, queue: 'events' });
   return [
     'Subscriptions with selectors, on one topic',
     ['Longest send of another connection', send, milliseconds, 50],
     ['Longest event-loop stall', loop, milliseconds, 50],
-    ['The same in a large batch, if half of them select each message', wide.loop, milliseconds, 50],
+    ['The same in a large batch, if half of them select each message', wide.later, milliseconds, 50],
+    ['That batch as the first send of a process', wide.first, milliseconds],
+    ['That batch as the first send of a process, to a queue', plain.first, milliseconds],
   ];
 }

@@ -96,6 +96,9 @@ export async function createBroker(
   const subscriptions = new Subscriptions(store, router.subscriptions, consumerGroups);
   const slowSubscribers = new SlowSubscribers(store, router);
   const temporaryQueues = new TemporaryQueues(store, router, consumerGroups, platform);
+  // The participant blocks prepared messages in their trackers, so the subscriptions and trackers must exist first.
+  await subscriptions.load();
+  await consumerGroups.load();
   const participant = new XaParticipant(store, router, consumerGroups, committer, redelivery, errors);
   const finder = new BacklogFinder(store, router, consumerGroups, enforcer);
   const scheduler = new Scheduler(store, router, committer, errors, platform);
@@ -214,8 +217,6 @@ export async function createBroker(
     await store.close(members.size > 0);
   }
 
-  await subscriptions.load();
-  await consumerGroups.load();
   await members.takeOver();
   scheduler.start();
   return { connect, releaseDead: () => members.releaseDead(), close };

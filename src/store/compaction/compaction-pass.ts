@@ -119,6 +119,8 @@ export async function runCompactionPass(options: PassOptions): Promise<void> {
       // Messages that were acknowledged during the copy count as live until the next pass.
       usageOf(rewritten).liveBytes = rewritten.messageBytes;
       checkpointer.replace(sources, rewritten);
+      // That step visits every log in the segments. It cannot yield, as topics are merged by the positions of their messages.
+      if (slice.isOver()) await slice.next();
     } catch (error) {
       if (!hasCode(error, 'CORRUPT')) throw error;
       options.onDamage(error);

@@ -61,6 +61,7 @@ export async function encodeIndex(
     block.storedColumns = columns.reduce((mask, values, column) => (values ? mask | (1 << column) : mask), 0);
     if (block.idTags !== undefined && version > 1) block.storedColumns |= ID_TAGS;
     size += entriesBytes(block.count, block.storedColumns);
+    if (slice.isOver()) await slice.next();
   }
   const bytes = Buffer.allocUnsafeSlow(size);
   for (const [i, block] of blocks.entries()) {

@@ -131,8 +131,9 @@ export class MessageReader {
   }
 
   /** Takes `segment` out of the cache. Rows in memory are no longer evicted, and are freed with the segment. */
-  forget(segment: IndexedSegment): void {
-    for (const block of segment.blocks) {
+  forget({ segment, blocks }: IndexedSegment): void {
+    for (const block of blocks.length < this.#cached.size ? blocks : this.#cached.keys()) {
+      if (block.segment !== segment) continue;
       this.#cachedBytes -= this.#cached.get(block) ?? 0;
       this.#cached.delete(block);
     }

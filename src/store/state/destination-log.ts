@@ -59,12 +59,12 @@ export class DestinationLog implements ReadonlyLog {
   }
 
   attach(block: IndexBlock): void {
+    this.summarize(block);
+    // Most logs have one block, and growing an empty array makes room for 17.
+    if (this.blocks.length === 0) return void (this.blocks = [block]);
     const i = this.#seek(block.first);
     if (i < this.blocks.length && this.blocks[i].first <= block.last) throw new RangeError('offsets are out of order');
-    // Most logs have one block, and growing an empty array makes room for 17.
-    if (this.blocks.length === 0) this.blocks = [block];
-    else this.blocks.splice(i, 0, block);
-    this.summarize(block);
+    this.blocks.splice(i, 0, block);
   }
 
   /** Call it when one of the log's blocks has grown. */
@@ -74,6 +74,7 @@ export class DestinationLog implements ReadonlyLog {
   }
 
   detach(block: IndexBlock): void {
+    if (this.blocks.at(-1) === block) return void this.blocks.pop();
     const i = this.#seek(block.first);
     if (this.blocks[i] === block) this.blocks.splice(i, 1);
   }

@@ -24,8 +24,10 @@ program
   .addArgument(new Argument('[suite]').choices(suites).default('throughput'))
   .option('-w, --workloads <names>', 'only these workloads, separated by commas', list)
   .option('-e, --entrants <names>', 'only these entrants, separated by commas', list)
-  .option('-r, --rounds <count>', 'rounds to take the median of (default: 6 for throughput, else 3)', (text) =>
-    Math.ceil(positive(text)),
+  .option(
+    '-r, --rounds <count>',
+    'rounds to take the median of (default: 6 for throughput, 5 for outage, else 3)',
+    (text) => Math.ceil(positive(text)),
   )
   .option('-l, --lap <ms>', "the length of an entrant's turn in throughput, queues and variations", positive)
   .option('-s, --size <factor>', 'scales every duration and number of messages', positive, 1)

@@ -12,6 +12,8 @@ import {
   withTempDirectory,
 } from '../harness/index.js';
 
+export const ROUNDS = 5;
+
 const OUTAGE = new URL('../backlog/outage.js', import.meta.url);
 const MAX_MEMORY = 64e6;
 const SUBSCRIPTIONS = 30;

@@ -100,7 +100,6 @@ async function stragglers({ directory, scaled, segmentBytes }) {
     fact('Disk use at its peak', result.peak, megabytes),
     atMost('Disk use once settled', result.settled, 2 * result.live + 4 * segmentBytes, megabytes),
     atMost('Bytes written over bodies sent', result.written / result.sent, 1.5, times),
-    fact('The same in whole pages', result.paged / result.sent, times),
     stall('Longest event-loop stall', result.longest),
   ];
 }

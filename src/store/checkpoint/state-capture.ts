@@ -58,6 +58,7 @@ export class StateCapture {
       for (const log of this.#logs) {
         await add(await this.#capture(log));
         this.#captures.delete(log);
+        if (slice.isOver()) await slice.next();
       }
     } finally {
       this.#left.clear();

@@ -5,6 +5,9 @@ import { DEDUP_WINDOW_MS, MAX_DELIVERIES, type Place, destinationOf } from './la
 import { Item, Ledger, type Transaction, Violation, isConfirmed } from './ledger.js';
 import { Copy, type Draft, Letter, keyOf, tagOf } from './letters.js';
 
+/** Each open sets the store's steady clock from two readings, and loses the time between them. */
+const CLOCK_LAG_MS = 50;
+
 /** A prepared transaction, with what its commit does. */
 export class Branch extends Item {
   constructor(
@@ -108,7 +111,10 @@ export class Model {
     const key = repeat.draft.dedupId!;
     check(original.draft.dedupId === key, () => `#${repeat.tag} resolved with the id of #${original.tag}.`);
     const storedBy = this.#originals.get(key)?.get(original) ?? Infinity;
-    check(repeat.sentAt <= storedBy + DEDUP_WINDOW_MS, () => `'${key}' was remembered beyond its window.`);
+    check(
+      repeat.sentAt <= storedBy + DEDUP_WINDOW_MS + CLOCK_LAG_MS,
+      () => `'${key}' was remembered beyond its window.`,
+    );
   }
 
   /** Checks what can be said of a message by itself, be it from the store or from a backup. */

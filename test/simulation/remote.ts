@@ -11,7 +11,8 @@ export class Remote {
   lostMachines = 0;
 
   constructor(clock: Clock, random: Random, trace?: (line: string) => void) {
-    this.options = { replica: { url: 's3://bucket/store', lease: random.pick([1000, 15_000]) } };
+    // A dead holder's last request may land during an open, and looks like a sign of life.
+    this.options = { replica: { url: 's3://bucket/store', lease: random.pick([1000, 15_000]) }, lockTimeout: 60_000 };
     this.bucket = new SimulatedBucket(clock);
     this.bucket.latencyMs = random.pick([0.05, 0.5, 5]);
     this.bucket.pageSize = random.pick([50, 1000]);

@@ -2,6 +2,7 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { connectOn } from '../../src/connect/connect.js';
+import { ignore } from '../../src/model/errors.js';
 import { drained, sendAll, sendEach, shown, texts } from '../support/simulated/rig.js';
 import { rejectsWith } from '../support/temp.js';
 import { LEASE, URL, onSite } from './site.js';
@@ -384,4 +385,29 @@ describe('the option', () => {
 
   test('is only for directories', () =>
     onSite({}, (site) => rejectsWith(connectOn(site.host('a').platform, ':memory:', { replica: URL }), 'UNSUPPORTED')));
+});
+
+test('an open that cannot read all of its unshipped segments leaves a replica that restores', async () => {
+  const sent = texts(6, 700);
+  let hasFailed = true;
+  for (let readsLeft = 0; hasFailed; readsLeft++) {
+    await onSite({ segmentBytes: 1024, fsync: 'never' }, async (site) => {
+      const host = site.host('a');
+      const connection = await host.open();
+      await connection.send('q', 'shipped');
+      await site.sleep(LEASE);
+      site.bucket.hook = () => ({ reply: 'unreachable' });
+      await sendEach(connection, 'q', sent);
+      host.process.kill();
+      site.bucket.hook = undefined;
+      let reads = 0;
+      site.machine.drive.hook = ({ kind, path }) =>
+        kind === 'read' && path.endsWith('.seg') && reads++ === readsLeft ? { error: 'EIO' } : undefined;
+      await host.open().then((reopened) => reopened.close(), ignore);
+      site.machine.drive.hook = undefined;
+      hasFailed = reads > readsLeft;
+      const restored = await site.host('b').use((other) => shown(other, 'q'));
+      expect([['shipped'], ['shipped', ...sent]]).toContainEqual(restored);
+    });
+  }
 });

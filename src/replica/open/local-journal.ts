@@ -59,11 +59,12 @@ export class LocalJournal {
     return withSegment(this.#disk, path, (file) => crc32(readBytes(file, end[1] - bytes, bytes))) === crc;
   }
 
-  *extentsAfter(position: JournalPosition): Generator<Extent, void> {
-    for (const { segment, path, start, end } of this.#spansAfter(position)) {
+  /** All are read before any is shipped. A replica that ended between two segments could not be restored. */
+  extentsAfter(position: JournalPosition): Extent[] {
+    return this.#spansAfter(position).map(({ segment, path, start, end }) => {
       const bytes = withSegment(this.#disk, path, (file) => readBytes(file, start, end - start));
-      yield { segment, position: start, bytes };
-    }
+      return { segment, position: start, bytes };
+    });
   }
 
   /** Copies all that follows `position` into one file, which is named and kept as a torn tail is. */

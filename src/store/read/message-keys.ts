@@ -60,8 +60,9 @@ export class MessageKeys implements KeyIndex {
 
   findConfirmed(log: ReadonlyLog, key: string): KeyHolder | undefined {
     while (this.#loadBlock());
+    const hash = hashKey(key);
     // An expired message has given up its key, and may still wait for its removal. The newest is the holder.
-    for (const offset of this.#table.find(log.id, hashKey(key)).sort((a, b) => b - a)) {
+    for (let offset = Infinity; (offset = this.#table.newest(log.id, hash, offset)) !== 0;) {
       const { headers, id, expiration } = this.#reader.read(log as DestinationLog, offset, false);
       if (headers.key === key) return { offset, id, expiration };
     }

@@ -5,11 +5,17 @@ import { range } from '../../support/messages.js';
 
 const LOG = 2;
 
+function findAll(table: KeyTable, log: number, hash: number) {
+  const found: number[] = [];
+  for (let offset = Infinity; (offset = table.newest(log, hash, offset)) !== 0;) found.push(offset);
+  return found;
+}
+
 test('a key is found while its message is live, as the table grows and shrinks', () => {
   const offsets = range(20_000).map((n) => n + 1);
   const live = new Set(offsets);
   const table = new KeyTable((_, offset) => live.has(offset));
-  const found = () => offsets.flatMap((offset) => table.find(LOG, hashKey(`key ${offset}`)));
+  const found = () => offsets.flatMap((offset) => findAll(table, LOG, hashKey(`key ${offset}`)));
   expect(found()).toEqual([]);
   for (const offset of offsets) table.insert(LOG, hashKey(`key ${offset}`), offset);
   expect(found()).toEqual(offsets);
@@ -20,7 +26,7 @@ test('a key is found while its message is live, as the table grows and shrinks',
   expect(found()).toEqual([...live]);
 });
 
-test('a key that is used again finds its live messages, in its own queue only', () => {
+test('a key that is used again finds its live messages, newest first, in its own queue only', () => {
   const live = new Set([1, 2, 3, 4]);
   const table = new KeyTable((_, offset) => live.has(offset));
   const hash = hashKey('key');
@@ -30,5 +36,5 @@ test('a key that is used again finds its live messages, in its own queue only', 
   table.insert(LOG + 256, hash, 3);
   live.delete(1);
   table.insert(LOG, hash, 4);
-  expect([table.find(LOG, hash).sort(), table.find(LOG + 256, hash)]).toEqual([[2, 4], [3]]);
+  expect([findAll(table, LOG, hash), findAll(table, LOG + 256, hash)]).toEqual([[4, 2], [3]]);
 });

@@ -15,7 +15,7 @@ import { TimeSlice } from '../platform/time-slice.js';
 import { TaskGroup } from '../util/task-group.js';
 import type { Catalog, ReadonlyAckState, ReadonlyLog } from './api/catalog.js';
 import { CRASH_KEY } from './api/commands.js';
-import type { IndexIterator, IndexSummary } from './api/index-iterator.js';
+import type { IndexIterator } from './api/index-iterator.js';
 import { MAX_DESTINATIONS, type MessageStore, type RetainedSize, type StoreListener } from './api/message-store.js';
 import { type SubscriberSet, WriteBatch } from './api/write-batch.js';
 import { backUp } from './backup.js';
@@ -219,10 +219,6 @@ export class Store implements MessageStore {
     return this.#journal.accumulator.bytes;
   }
 
-  get compactions(): number {
-    return this.#state.compactions;
-  }
-
   commit(batch: WriteBatch, durability: Durability): Promise<void> {
     if (batch.dedupKeys > 0 && batch.kind !== 'settle') this.#dedupKeys.checkRoom(batch.dedupKeys);
     const mayUseBallast = batch.appends === undefined || this.#quota.admit(batch.bytes, batch.kind);
@@ -270,10 +266,6 @@ export class Store implements MessageStore {
 
   scan(log: ReadonlyLog): IndexIterator {
     return new BlockIterator(log as DestinationLog, this.#reader);
-  }
-
-  summaryFrom(log: ReadonlyLog, offset: number): IndexSummary | undefined {
-    return (log as DestinationLog).blockFrom(offset);
   }
 
   findKey(key: string, hash: number, now: number): string | undefined {

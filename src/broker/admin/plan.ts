@@ -6,7 +6,7 @@ import { Policies } from '../../model/policies.js';
 import { type SettingsChange, changeSettings } from '../../model/policy.js';
 import { Pattern } from '../../model/wildcard.js';
 import { compileSelection } from '../../selector/selector.js';
-import { FIRST_USER_LOG, RETENTION_ID, type ReadonlyAckState, type ReadonlyLog } from '../../store/api/catalog.js';
+import { FIRST_USER_LOG, RETENTION_ID, type ReadonlyLog } from '../../store/api/catalog.js';
 import { Reason } from '../../store/api/commands.js';
 import { Durability } from '../../store/api/message-store.js';
 import { WriteBatch } from '../../store/api/write-batch.js';
@@ -103,9 +103,7 @@ async function planReplay(services: PlanServices, { from, request }: Of<'replay'
 async function planSeek(services: PlanServices, change: Of<'seek'>, caller: ConnectionIdentity): Promise<Draft> {
   const { store, finder, subscriptions, consumerGroups } = services;
   const { from, options } = change;
-  const backlogsOf = ({ spec }: Subscription): ReadonlyAckState[] =>
-    [...store.catalog.topicsFor(spec)].flatMap((log) => log.ackStates.get(spec.id) ?? []);
-  const held = (subscription: Subscription): MessageSet => MessageSet.of(backlogsOf(subscription));
+  const held = ({ spec }: Subscription): MessageSet => MessageSet.of(store.catalog.backlogsOf(spec));
 
   const original = await finder.findSubscription(from, options, caller);
   const trial = subscriptions.openStandIn(original, options.to);
@@ -121,7 +119,7 @@ async function planSeek(services: PlanServices, change: Of<'seek'>, caller: Conn
       // Messages that were sent and consumed after the count are not delivered again.
       const extra = held(standIn).without(counted).without(held(subscription));
       const batch = new WriteBatch();
-      for (const backlog of backlogsOf(standIn)) {
+      for (const backlog of store.catalog.backlogsOf(standIn.spec)) {
         extra.in(backlog.log).forEachRun((first, end) => batch.remove(backlog, Reason.acknowledged, first, end));
       }
       if (!batch.isEmpty) await store.commit(batch, Durability.written);

@@ -67,7 +67,7 @@ export async function addUnretained(
   const sentBy = store.clock.now() - retention;
   const slice = new TimeSlice(store.clock, store);
   for (let from = unacked.next(0), to: number; from < log.end && !log.isDeleted; from = unacked.next(to)) {
-    const block = store.summaryFrom(log, from);
+    const block = log.blockFrom(from);
     if (block === undefined) break;
     to = block.last + 1;
     if (block.lastSent <= sentBy) addBetween(from, to);

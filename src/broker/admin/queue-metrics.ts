@@ -80,11 +80,7 @@ export class QueueMetrics {
     if (tracker !== undefined && tracker.backingOff.size > 0) await endBackOffs(tracker, slice);
     const { end } = log;
     // Compaction may replace blocks between slices, so find each block by its offset.
-    for (
-      let block = store.summaryFrom(log, 0);
-      block && block.first < end;
-      block = store.summaryFrom(log, block.last + 1)
-    ) {
+    for (let block = log.blockFrom(0); block && block.first < end; block = log.blockFrom(block.last + 1)) {
       if (this.#dueTimes(block, store.clock.now()) !== undefined && slice.isOver()) await slice.next();
     }
   }
@@ -100,7 +96,7 @@ export class QueueMetrics {
       tracker === undefined ? 0 : tracker.inFlight.size - replaced + tracker.blocked.countRange(0, log.end);
     let [scheduled, nextDue] = [0, Infinity];
     let firstReady: MessageTimes | undefined;
-    for (let block = store.summaryFrom(log, 0); block !== undefined; block = store.summaryFrom(log, block.last + 1)) {
+    for (let block = log.blockFrom(0); block !== undefined; block = log.blockFrom(block.last + 1)) {
       const dueTimes = this.#dueTimes(block, now);
       const alreadyDue = dueTimes === undefined ? 0 : countUpTo(dueTimes.dues, now);
       const delayed = (dueTimes?.delayed ?? 0) - alreadyDue;

@@ -35,7 +35,7 @@ export async function replay(
   const slice = new TimeSlice(store.clock, store);
   const taken = await findWaiting(store, store.catalog.findLog(to), since, until, slice);
   const copier = new Copier(services, dryRun);
-  const offsets = offsetsSentBetween(store, log, retained, since, until);
+  const offsets = offsetsSentBetween(log, retained, since, until);
   for (let next = offsets.next(); !next.done && !copier.hasMetFullQueue; await slice.next()) {
     const builder = committer.begin();
     const goesOn = (): boolean => builder.bytes < BATCH_BYTES && !copier.hasMetFullQueue && !slice.isOver();
@@ -72,7 +72,7 @@ async function findWaiting(
 ): Promise<IdSet> {
   const ids = new IdSet();
   if (target?.queue === undefined) return ids;
-  for (const offset of offsetsSentBetween(store, target, target.queue.unacked.clone(), since, until)) {
+  for (const offset of offsetsSentBetween(target, target.queue.unacked.clone(), since, until)) {
     const message = readIfSentBetween(store, target, offset, since, until);
     if (message !== undefined) ids.add(message);
     if (slice.isOver()) await slice.next();
@@ -82,17 +82,16 @@ async function findWaiting(
 
 /** Leaves out each block of the index whose messages were all sent at other times. */
 function* offsetsSentBetween(
-  store: MessageStore,
   log: ReadonlyLog,
   offsets: ReadonlyOffsetSet,
   since: number,
   until: number,
 ): Generator<number, void> {
-  for (let block = store.summaryFrom(log, offsets.next(0)); block !== undefined;) {
+  for (let block = log.blockFrom(offsets.next(0)); block !== undefined;) {
     const end = block.last + 1;
     // After compaction a block may begin among offsets that were visited. Their ids are known by then.
     if (block.lastSent >= since && block.firstSent <= until) yield* offsets.values(block.first, end);
-    block = store.summaryFrom(log, end);
+    block = log.blockFrom(end);
   }
 }
 

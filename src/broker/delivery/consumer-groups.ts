@@ -140,11 +140,9 @@ export class ConsumerGroups {
   }
 
   backlogsOf({ queue, subscription }: ConsumerGroup): ReadonlyAckState[] {
-    const ackStates =
-      subscription === undefined
-        ? [queue?.queue]
-        : Array.from(this.#store.catalog.topicsFor(subscription), (log) => log.ackStates.get(subscription.id));
-    return ackStates.filter((ackState) => ackState !== undefined);
+    return subscription === undefined
+      ? [queue?.queue as ReadonlyAckState]
+      : this.#store.catalog.backlogsOf(subscription);
   }
 
   /** Consumers whose filters have the same `key` share a cursor. Those of a subscription have no filter. */

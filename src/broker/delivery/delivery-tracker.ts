@@ -1,7 +1,7 @@
 import { isFailure } from '../../model/dead-letter.js';
 import type { Release } from '../../model/provider.js';
 import type { DeliveryLimit } from '../../model/stats.js';
-import { type ReadonlyAckState, type RedeliveryState, pushRedelivery } from '../../store/api/catalog.js';
+import type { ReadonlyAckState, RedeliveryState } from '../../store/api/catalog.js';
 import type { Durability, MessageStore } from '../../store/api/message-store.js';
 import { WriteBatch } from '../../store/api/write-batch.js';
 import { keysInRange } from '../../util/maps.js';
@@ -238,10 +238,11 @@ export class DeliveryTracker {
     durability: Durability,
   ): Promise<void> {
     const { log, subscriptionId } = this.ackState;
-    const numbers: number[] = [];
-    for (const [offset, redelivery] of redeliveries) pushRedelivery(numbers, offset, redelivery);
+    const marks: number[] = [];
+    for (const [offset, { deliveries, crashState, due, group }] of redeliveries)
+      marks.push(offset, deliveries, crashState, due, group);
     return this.store.commit(
-      new WriteBatch().hint({ op: 'mark', log: log.id, reader: subscriptionId, marks: numbers }),
+      new WriteBatch().hint({ op: 'mark', log: log.id, reader: subscriptionId, marks }),
       durability,
     );
   }

@@ -40,7 +40,7 @@ export class MergingCursor implements MessageCursor {
     this.#store = store;
     this.#trackerOf = trackerOf;
     this.#isOrdered = isOrdered;
-    this.#compactions = store.compactions;
+    this.#compactions = store.catalog.compactions;
   }
 
   /** Call it when a backlog is new to the subscription, or has grown. */
@@ -67,7 +67,7 @@ export class MergingCursor implements MessageCursor {
 
   peek(poll: PollContext): IndexCursor | undefined {
     if (!this.#isMerging) return this.#first && (this.#firstChild ??= this.#childOf(this.#first)).peek(poll);
-    if (this.#compactions !== this.#store.compactions) this.#forgetRanks();
+    if (this.#compactions !== this.#store.catalog.compactions) this.#forgetRanks();
     for (;;) {
       for (const ackState of this.#changed) {
         const child = this.#children.get(ackState);
@@ -120,7 +120,7 @@ export class MergingCursor implements MessageCursor {
 
   /** Compaction keeps the order of messages, but changes their ranks. */
   #forgetRanks(): void {
-    this.#compactions = this.#store.compactions;
+    this.#compactions = this.#store.catalog.compactions;
     for (const ackState of this.#heads.keys()) this.#changed.add(ackState);
     this.#heads.clear();
     this.#heap = new TinyQueue([], inOrder);

@@ -1,8 +1,7 @@
 import type { StartAt } from '../../model/options.js';
 import { TimeSlice } from '../../platform/time-slice.js';
-import type { ReadonlyAckState, ReadonlyLog } from '../../store/api/catalog.js';
+import type { ReadonlyAckState } from '../../store/api/catalog.js';
 import { Reason, extendBounds } from '../../store/api/commands.js';
-import type { IndexSummary } from '../../store/api/index-iterator.js';
 import { Durability, type MessageStore } from '../../store/api/message-store.js';
 import { WriteBatch } from '../../store/api/write-batch.js';
 import { checkStartOffset } from '../history/topic-history.js';
@@ -32,7 +31,8 @@ export async function backfill(
     if (time === 0 && filter === undefined) continue;
     const bounds: number[] = [];
     for (let offset = ackState.unacked.next(0), to: number; offset < end; offset = ackState.unacked.next(to)) {
-      const block = summaryOf(store, log, offset);
+      // A message that no block has is read, and the read reports the damage.
+      const block = log.blockFrom(offset) ?? { last: offset, firstSent: -Infinity, lastSent: Infinity };
       to = Math.min(block.last + 1, end);
       if (block.lastSent < time) extendBounds(bounds, offset, to);
       else if (block.firstSent < time || filter !== undefined) {
@@ -46,15 +46,6 @@ export async function backfill(
     await skip(store, ackState, bounds);
   }
   await store.commit(new WriteBatch().command({ op: 'seeded', id: spec.id }), durability);
-}
-
-/** For a message that no block has, the answer has it read, and the read reports the damage. */
-function summaryOf(
-  store: MessageStore,
-  log: ReadonlyLog,
-  offset: number,
-): Pick<IndexSummary, 'last' | 'firstSent' | 'lastSent'> {
-  return store.summaryFrom(log, offset) ?? { last: offset, firstSent: -Infinity, lastSent: Infinity };
 }
 
 async function skip(store: MessageStore, ackState: ReadonlyAckState, bounds: number[]): Promise<void> {

@@ -41,7 +41,7 @@ export class Deadlines implements Record<Deadline, number> {
     const log = this.#log;
     const known = this.#known;
     if (known === log.end) return;
-    for (let summary = store.summaryFrom(log, known); summary; summary = store.summaryFrom(log, summary.last + 1)) {
+    for (let summary = log.blockFrom(known); summary; summary = log.blockFrom(summary.last + 1)) {
       let { expiration, sent } = summary.earliest;
       if (expiration === Infinity && sent === Infinity) continue;
       if (summary.first < known) {

@@ -32,7 +32,7 @@ export class SlowSubscribers {
   }
 
   watch(spec: SubscriptionSpec, limit: BacklogLimit): void {
-    const replayed = this.#backlogsOf(spec).filter(({ unacked }) => unacked.size > 0);
+    const replayed = this.#store.catalog.backlogsOf(spec).filter(({ unacked }) => unacked.size > 0);
     const starts = new Map(replayed.map(({ log }) => [log, log.end]));
     this.#watched.set(spec, { spec, limit, starts, backlogBytes: 0, checkAt: 0 });
     this.#checkAt = 0;
@@ -61,7 +61,7 @@ export class SlowSubscribers {
     for (const watched of this.#watched.values()) {
       const limit = Math.floor(Math.min(watched.limit.bytes, roomBytes / 4));
       if (publishedBytes >= watched.checkAt) {
-        const backlogs = this.#backlogsOf(watched.spec);
+        const backlogs = this.#store.catalog.backlogsOf(watched.spec);
         const bytesOf = (backlog: ReadonlyAckState): number =>
           this.#store.unackedBytes(backlog, watched.starts.get(backlog.log) ?? 0);
         watched.backlogBytes = backlogs.reduce((sum, backlog) => sum + bytesOf(backlog), 0);
@@ -98,9 +98,5 @@ export class SlowSubscribers {
     limit.onExceeded(
       new SpoolError('BUSY', `${problem}. Consume faster, or give the subscription a name to make it durable.`),
     );
-  }
-
-  #backlogsOf(spec: SubscriptionSpec): ReadonlyAckState[] {
-    return [...this.#store.catalog.topicsFor(spec)].flatMap((log) => log.ackStates.get(spec.id) ?? []);
   }
 }

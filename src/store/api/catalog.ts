@@ -3,6 +3,7 @@ import type { Settings } from '../../model/policy.js';
 import type { ReadonlyOffsetSet } from '../../util/offset-set.js';
 import type { PreparedAcks, StoredSchedule, SubscriptionSpec } from './commands.js';
 import type { MemberRecord } from './handover.js';
+import type { IndexSummary } from './index-iterator.js';
 
 // The state of the store, as its records have built it. It is read-only: only a commit changes it.
 
@@ -58,15 +59,8 @@ export interface ReadonlyRedeliveries {
   forEachInGroup(from: number, to: number, visit: (offset: number, group: number) => void): void;
 }
 
+/** How many numbers a 'mark' hint has for each message. */
 export const REDELIVERY_FIELDS = 5;
-
-export function pushRedelivery(
-  numbers: number[],
-  offset: number,
-  { deliveries, crashState, due, group }: RedeliveryState,
-): void {
-  numbers.push(offset, deliveries, crashState, due, group);
-}
 
 export interface SubscriptionState {
   readonly spec: SubscriptionSpec;
@@ -139,6 +133,8 @@ export interface ReadonlyLog {
   readonly ackStates: ReadonlyAckStates;
   /** The one backlog of all but a topic. */
   readonly queue: ReadonlyAckState | undefined;
+  /** The first index block that reaches `offset` or beyond. The last one grows, and compaction replaces others. */
+  blockFrom(offset: number): IndexSummary | undefined;
 }
 
 export interface ReadonlyBridgedOffsets {
@@ -170,8 +166,11 @@ export interface Catalog {
   readonly schedules: ReadonlyMap<string, StoredSchedule>;
   /** What the last holder has handed over. */
   readonly handover: readonly MemberRecord[];
+  /** Changes whenever compaction moves messages. */
+  readonly compactions: number;
   findLog(destination: Destination): ReadonlyLog | undefined;
   findAckState(log: number, subscriptionId: number): ReadonlyAckState | undefined;
   /** The topics in which a subscription can have a backlog. */
   topicsFor(subscription: SubscriptionSpec): Iterable<ReadonlyLog>;
+  backlogsOf(subscription: SubscriptionSpec): ReadonlyAckState[];
 }

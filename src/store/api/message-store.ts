@@ -7,7 +7,7 @@ import type { Damage, DiskStats, RecoveryStats, SyncStats } from '../../model/st
 import type { Clock } from '../../platform/clock.js';
 import type { Catalog, ReadonlyAckState, ReadonlyLog } from './catalog.js';
 import type { Reason } from './commands.js';
-import type { IndexIterator, IndexSummary } from './index-iterator.js';
+import type { IndexIterator } from './index-iterator.js';
 import type { KeyIndex } from './key-index.js';
 import type { ReplicaStatus } from './replica-status.js';
 import type { SubscriberSet, WriteBatch } from './write-batch.js';
@@ -88,10 +88,6 @@ export interface MessageStore {
   /** Requires: some backlog of `log` holds the message. Without `withBody`, the envelope's body is empty. */
   read(log: ReadonlyLog, offset: number, withBody?: boolean): Envelope;
   scan(log: ReadonlyLog): IndexIterator;
-  /** The first summary that reaches `offset` or beyond. The last one grows, and compaction replaces others. */
-  summaryFrom(log: ReadonlyLog, offset: number): IndexSummary | undefined;
-  /** Changes whenever compaction moves messages. */
-  readonly compactions: number;
   /** The id of the confirmed message that `key` stands for, if its window is still open at `now`. */
   findKey(key: string, hash: number, now: number): string | undefined;
   /** The offsets at which a backlog of a queue's log holds this id, oldest first. May throw CORRUPT. */

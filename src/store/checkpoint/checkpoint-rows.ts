@@ -107,7 +107,7 @@ export function* logRows(log: DestinationLog, leastEnd: number): Generator<Row |
     if (alike.length > 0) yield ['alike', alike];
     alike = [];
     const { subscriptionId, unacked, leasedAtCrash, lease, removed, redeliveries } = (last = ackState);
-    const pages = redeliveries.size > 0 ? ackState.snapshotRedeliveries() : undefined;
+    const pages = redeliveries.size > 0 ? redeliveries.snapshot() : undefined;
     yield ['backlog', subscriptionId, unacked.pack(), leasedAtCrash.pack(), lease, removed];
     if (pages !== undefined) yield* pages;
   }

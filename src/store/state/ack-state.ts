@@ -50,7 +50,7 @@ export class AckState implements ReadonlyAckState {
     this.#acknowledged = 0;
   }
 
-  get redeliveries(): ReadonlyRedeliveries {
+  get redeliveries(): ReadonlyRedeliveries & Pick<RedeliveryTable, 'snapshot'> {
     return this.#details.redeliveries;
   }
 
@@ -119,7 +119,7 @@ export class AckState implements ReadonlyAckState {
     if (offsets.size > 0) AckState.#writable(this).leasedAtCrash = offsets;
   }
 
-  /** Takes what `pushRedelivery` made. A new state accounts for any crash before it. */
+  /** Takes the `marks` of a 'mark' hint. A new state accounts for any crash before it. */
   setRedeliveries(numbers: readonly number[]): void {
     this.loadRedeliveries(numbers);
     for (let i = 0; i < numbers.length; i += REDELIVERY_FIELDS) this.setLeasedAtCrash(numbers[i], false);
@@ -139,10 +139,6 @@ export class AckState implements ReadonlyAckState {
       if (!this.unacked.has(page.base + page.places[row])) throw new RangeError('a message that is gone has a state');
     }
     AckState.#writable(this).redeliveries.append(page);
-  }
-
-  snapshotRedeliveries(): RedeliveryPage[] {
-    return this.#details.redeliveries.snapshot();
   }
 
   /** Accounts for an unclean stop at about `time` on the steady clock. */

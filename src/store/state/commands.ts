@@ -118,10 +118,9 @@ function subscribe(state: StoreState, { subscription: spec, seed = false }: Comm
 /** Retained messages that the backfill skipped were never in the backlog, so they do not count as removed. */
 function endSeeding(state: StoreState, subscription: SubscriptionState): void {
   subscription.isSeeding = false;
-  for (const log of state.topicsFor(subscription.spec)) {
-    const ackState = log.ackStates.get(subscription.spec.id);
-    if (ackState !== undefined) ackState.removed = ackState.removed.map(() => 0);
-    log.version++;
+  for (const ackState of state.backlogsOf(subscription.spec)) {
+    ackState.removed = ackState.removed.map(() => 0);
+    ackState.log.version++;
   }
 }
 

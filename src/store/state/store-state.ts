@@ -108,6 +108,10 @@ export class StoreState implements Catalog {
     return log === undefined ? [] : [log];
   }
 
+  backlogsOf(spec: SubscriptionSpec): AckState[] {
+    return Array.from(this.topicsFor(spec), (log) => log.ackStates.get(spec.id)).filter((found) => found !== undefined);
+  }
+
   dropSubscription(id: number): void {
     const spec = this.subscriptions.get(id)?.spec;
     this.subscriptions.delete(id);
@@ -133,8 +137,7 @@ export class StoreState implements Catalog {
   /** Whether the state holds nothing that is valid only while the store is open, such as a lease. */
   get isAtRest(): boolean {
     const { subscriptions, logs } = this.orphans();
-    for (const log of this.logs.values())
-      for (const { lease } of log.ackStates.values()) if (lease.length > 0) return false;
+    for (const { lease } of this.ackStates()) if (lease.length > 0) return false;
     return subscriptions.length + logs.length === 0;
   }
 

@@ -160,3 +160,16 @@ export function show(value: unknown): string {
 }
 
 export function ignore(): void {}
+
+/**
+ * Undefined if `read` meets damage or a failed disk. It is for stats and upkeep, which must work on a damaged store.
+ * The consumers of the damaged messages get the error.
+ */
+export function unlessUnreadable<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (hasCode(error, 'CORRUPT') || hasCode(error, 'IO_FAILED')) return undefined;
+    throw error;
+  }
+}

@@ -1,8 +1,8 @@
+import { unlessUnreadable } from '../../model/errors.js';
 import type { ActivityStats, BlockedGroup, InFlightMessage } from '../../model/stats.js';
 import { getOrCreate } from '../../util/maps.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
 import { LocalDelivery } from '../delivery/local-delivery.js';
-import { unlessUnreadable } from './queue-metrics.js';
 
 /** The search for blocked groups looks at this many messages, and reports this many groups. */
 const MAX_SEARCHED = 1000;

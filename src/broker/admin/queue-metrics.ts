@@ -1,4 +1,4 @@
-import { hasCode } from '../../model/errors.js';
+import { unlessUnreadable } from '../../model/errors.js';
 import type { BacklogStats } from '../../model/stats.js';
 import type { TimeSlice } from '../../platform/time-slice.js';
 import type { ReadonlyAckState } from '../../store/api/catalog.js';
@@ -207,14 +207,4 @@ function countUpTo(ordered: Float64Array, limit: number): number {
   let count = 0;
   while (count < ordered.length && ordered[count] <= limit) count++;
   return count;
-}
-
-/** Stats must work on a damaged store. The consumers of the damaged messages get the error. */
-export function unlessUnreadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (hasCode(error, 'CORRUPT') || hasCode(error, 'IO_FAILED')) return undefined;
-    throw error;
-  }
 }

@@ -1,4 +1,4 @@
-import { hasCode } from '../../model/errors.js';
+import { unlessUnreadable } from '../../model/errors.js';
 import type { TimeSlice } from '../../platform/time-slice.js';
 import type { ReadonlyAckState } from '../api/catalog.js';
 import type { RetainedSize } from '../api/message-store.js';
@@ -79,10 +79,5 @@ function sumSizes({ unacked }: ReadonlyAckState, block: IndexBlock, rows: IndexR
 
 /** Undefined if they cannot be read. Damage must not keep old messages from being dropped. */
 function rowsOf(block: IndexBlock, reader: MessageReader): IndexRows | undefined {
-  try {
-    return reader.rows(block);
-  } catch (error) {
-    if (hasCode(error, 'CORRUPT') || hasCode(error, 'IO_FAILED')) return undefined;
-    throw error;
-  }
+  return unlessUnreadable(() => reader.rows(block));
 }

@@ -1,4 +1,4 @@
-import { hasCode } from '../../model/errors.js';
+import { unlessUnreadable } from '../../model/errors.js';
 import type { TimeSlice } from '../../platform/time-slice.js';
 import { OffsetSet } from '../../util/offset-set.js';
 import type { IndexBlock } from '../index/index-block.js';
@@ -36,7 +36,7 @@ export async function estimateLiveBytes(
       const bytes =
         references === last?.references && block.count === last.count
           ? last.bytes
-          : estimate(log, block, counts, reader);
+          : estimate(log, block, counts, references, reader);
       estimates.set(block, (last = { bytes, version: log.version, references, count: block.count }));
       if (slice.isOver()) await slice.next();
     }
@@ -46,8 +46,14 @@ export async function estimateLiveBytes(
   return liveBytes;
 }
 
-/** `counts` says how many of the block's messages each backlog holds. */
-function estimate(log: DestinationLog, block: IndexBlock, counts: readonly number[], reader: MessageReader): number {
+/** `counts` says how many of the block's messages each backlog holds, and `references` is their sum. */
+function estimate(
+  log: DestinationLog,
+  block: IndexBlock,
+  counts: readonly number[],
+  references: number,
+  reader: MessageReader,
+): number {
   const most = counts.reduce((highest, count) => Math.max(highest, count), 0);
   const isShared = counts.filter((count) => count > 0).length > 1;
   if (most === 0) return 0;
@@ -55,29 +61,16 @@ function estimate(log: DestinationLog, block: IndexBlock, counts: readonly numbe
   if (!isShared && block.largest * block.count <= EVEN_SIZES * block.bytes) {
     return Math.ceil((block.bytes * most) / block.count);
   }
-  return measure(
-    log,
-    block,
-    counts.reduce((sum, count) => sum + count, 0),
-    reader,
-  );
-}
-
-function measure(log: DestinationLog, block: IndexBlock, references: number, reader: MessageReader): number {
-  try {
-    const rows = reader.rows(block);
-    const union = log.ackStates.size > FEW && references <= FEW * block.count ? liveOffsets(log, block) : undefined;
-    let bytes = 0;
-    for (let i = 0; i < block.count; i++) {
-      const offset = block.offsetAt(rows, i);
-      if (union?.has(offset) ?? log.isLive(offset)) bytes += rows.size(i);
-    }
-    return bytes;
-  } catch (error) {
-    // The error is reported when a consumer reads these messages. Until then the whole block counts as live.
-    if (hasCode(error, 'CORRUPT') || hasCode(error, 'IO_FAILED')) return block.bytes;
-    throw error;
+  const rows = unlessUnreadable(() => reader.rows(block));
+  // The error is reported when a consumer reads these messages. Until then the whole block counts as live.
+  if (rows === undefined) return block.bytes;
+  const union = log.ackStates.size > FEW && references <= FEW * block.count ? liveOffsets(log, block) : undefined;
+  let bytes = 0;
+  for (let i = 0; i < block.count; i++) {
+    const offset = block.offsetAt(rows, i);
+    if (union?.has(offset) ?? log.isLive(offset)) bytes += rows.size(i);
   }
+  return bytes;
 }
 
 function liveOffsets(log: DestinationLog, { first, last }: IndexBlock): OffsetSet {

@@ -1,6 +1,6 @@
 import { KEYWORD, type KEYWORDS, WORD } from '../model/identifier.js';
 import { invalidSelector } from './invalid-selector.js';
-import { readNumericLiteral } from './numeric-literal.js';
+import { NUMERIC_LITERAL, literalValue } from './numeric-literal.js';
 import type { ArithmeticOperator, ComparisonOperator } from './values.js';
 
 type Keyword = (typeof KEYWORDS)[number];
@@ -69,13 +69,17 @@ function readString(text: string, index: number): Token {
 }
 
 function readNumber(text: string, index: number): Token | undefined {
-  const literal = readNumericLiteral(text, index);
-  if (literal === undefined) return undefined;
-  const { value, end } = literal;
+  const source = matchAt(NUMERIC_LITERAL, text, index);
+  if (source === '') return undefined;
+  const refuse = (cause: string): never => {
+    throw invalidSelector(text, index, cause);
+  };
+  const value = literalValue(source, refuse);
+  const end = index + source.length;
   // As in Java, a keyword may touch a number: `n=1OR n=2`.
   const touching = matchAt(WORD, text, end);
   if (text[end] === '.' || (touching !== '' && !KEYWORD.test(touching))) {
-    throw invalidSelector(text, index, 'this is not a well-formed number, and a name cannot begin with a digit');
+    refuse('this is not a well-formed number, and a name cannot begin with a digit');
   }
   return { kind: 'number', value, index, end };
 }

@@ -52,16 +52,13 @@ function splitIntoRuns(pattern: string, escape: string | undefined): Run[] {
 
 function searchFor(run: Run): Search {
   const isPlain = run.literals.length === 1 && run.codePoints <= MAX_PLAIN_SEARCH_LENGTH;
-  return isPlain ? (text, from) => matchFrom(run, text, from) : compileSearch(run.literals);
+  return isPlain ? (text, from) => findLiteral(run.literals[0], text, from) : compileSearch(run.literals);
 }
 
 /** Where the leftmost match at or after `from` ends. */
-function matchFrom(run: Run, text: string, from: number): number {
-  for (let start = from; start + run.codePoints <= text.length; start++) {
-    start = text.indexOf(run.literals[0], start);
-    if (start === -1) break;
-    const end = splitsPair(text, start) ? NO_MATCH : matchAt(run, text, start);
-    if (end !== NO_MATCH) return end;
+function findLiteral(literal: string, text: string, from: number): number {
+  for (let start = text.indexOf(literal, from); start !== -1; start = text.indexOf(literal, start + 1)) {
+    if (!splitsPair(text, start) && !splitsPair(text, start + literal.length)) return start + literal.length;
   }
   return NO_MATCH;
 }

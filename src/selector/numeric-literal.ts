@@ -1,10 +1,9 @@
-import { invalidSelector } from './invalid-selector.js';
-
 const DIGITS = String.raw`\d(?:[\d_]*\d)?`;
 const HEX_DIGITS = String.raw`[\da-f](?:[\da-f_]*[\da-f])?`;
 const significand = (digits: string): string => String.raw`(?:${digits}(?:\.(?:${digits})?)?|\.${digits})`;
 
-const NUMERIC_LITERAL = new RegExp(
+/** An unsigned Java literal. */
+export const NUMERIC_LITERAL = new RegExp(
   [
     `0x${significand(HEX_DIGITS)}p[+-]?${DIGITS}[fd]?`,
     `0x${HEX_DIGITS}l?`,
@@ -20,24 +19,11 @@ export const LONG_OUT_OF_RANGE = 'the integer does not fit in 64 bits; add .0 to
 /** Only the operand of a minus sign may be this large. */
 export const MIN_LONG_MAGNITUDE = 2n ** 63n;
 
-export interface NumericLiteral {
-  /** A bigint for an exact literal. */
-  readonly value: bigint | number;
-  readonly end: number;
-}
-
-/** Reads the unsigned Java literal at `index`, if one begins there. */
-export function readNumericLiteral(text: string, index: number): NumericLiteral | undefined {
-  NUMERIC_LITERAL.lastIndex = index;
-  const source = NUMERIC_LITERAL.exec(text)?.[0];
-  if (source === undefined) return undefined;
-
-  const refuse = (cause: string): never => {
-    throw invalidSelector(text, index, cause);
-  };
+/** The value of a match of `NUMERIC_LITERAL`. An exact literal gives a bigint. */
+export function literalValue(source: string, refuse: (cause: string) => never): bigint | number {
   const plain = source.toLowerCase().replaceAll('_', '');
   const isApproximate = plain.startsWith('0x') ? plain.includes('p') : /[.efd]/.test(plain);
-  return { value: isApproximate ? toDouble(plain, refuse) : toLong(plain, refuse), end: index + source.length };
+  return isApproximate ? toDouble(plain, refuse) : toLong(plain, refuse);
 }
 
 function toLong(plain: string, refuse: (cause: string) => never): bigint {

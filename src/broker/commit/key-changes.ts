@@ -93,16 +93,8 @@ export class KeyChanges {
   /** Keeps what the transaction removes from consumers while `write` is under way. */
   blockUntil(write: Promise<void>): void {
     if (this.#removing.length === 0) return;
-    for (const [tracker, offset] of this.#removing) {
-      tracker.startRemoval(offset, tracker.ackState.redeliveries.get(offset)?.group ?? 0);
-    }
-    write.catch(() => {
-      for (const [tracker, offset] of this.#removing) {
-        const { due = 0, group = 0 } = tracker.ackState.redeliveries.get(offset) ?? {};
-        if (due > this.#store.steadyClock.now()) tracker.backOffInMemory(offset, group, due);
-        else tracker.free(offset);
-      }
-    });
+    for (const [tracker, offset] of this.#removing) tracker.startRemoval(offset);
+    write.catch(() => this.#removing.forEach(([tracker, offset]) => tracker.cancelRemoval(offset)));
   }
 
   #holder(log: ReadonlyLog, key: string): KeyHolder | undefined {

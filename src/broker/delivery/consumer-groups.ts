@@ -99,7 +99,7 @@ export class ConsumerGroups {
     const tracker = this.#addTracker(consumerGroup, ackState);
     runNow(tracker.resume());
     for (const offset of this.#removing.get(ackState) ?? []) {
-      if (ackState.unacked.has(offset)) tracker.startRemoval(offset, 0);
+      if (ackState.unacked.has(offset)) tracker.startRemoval(offset);
     }
     return tracker;
   }
@@ -111,18 +111,18 @@ export class ConsumerGroups {
     return tracker;
   }
 
-  /** Blocks the messages that `write` removes, and frees them if it fails. A backlog without a tracker takes one such write at a time. */
+  /** Blocks the messages that `write` removes, and restores them if it fails. A backlog without a tracker takes one such write at a time. */
   async blockDuring(write: Promise<void>, removals: ReadonlyMap<ReadonlyAckState, readonly number[]>): Promise<void> {
     for (const [ackState, offsets] of removals) {
       const tracker = this.findTracker(ackState);
       if (tracker === undefined) this.#removing.set(ackState, offsets);
-      else for (const offset of offsets) tracker.startRemoval(offset, 0);
+      else for (const offset of offsets) tracker.startRemoval(offset);
     }
     try {
       await write;
     } catch (error) {
       for (const [ackState, offsets] of removals)
-        for (const offset of offsets) this.findTracker(ackState)?.free(offset);
+        for (const offset of offsets) this.findTracker(ackState)?.cancelRemoval(offset);
       throw error;
     } finally {
       for (const ackState of removals.keys()) this.#removing.delete(ackState);

@@ -175,9 +175,17 @@ export class DeliveryTracker {
     if (group !== 0) this.#lockGroup(offset, group, undefined);
   }
 
-  startRemoval(offset: number, group: number): void {
+  /** A group that waits for the message goes on waiting, because the write may fail. */
+  startRemoval(offset: number, group: number = this.ackState.redeliveries.get(offset)?.group ?? 0): void {
     this.block(offset, group);
     this.removing.add(offset);
+  }
+
+  /** The write has failed. The message returns to its recorded back-off, if that has not ended. */
+  cancelRemoval(offset: number): void {
+    const { due = 0, group = 0 } = this.ackState.redeliveries.get(offset) ?? {};
+    if (due > this.store.steadyClock.now()) this.backOff(offset, group, due);
+    else this.free(offset);
   }
 
   /** `until` is on the steady clock. Requires: the caller records it and `group` for the message in the same turn. */

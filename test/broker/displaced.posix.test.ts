@@ -44,7 +44,8 @@ test('a backup restored under a running store stays whole, and so does the store
   await rejectsWith(sendForEver(), 'IO_FAILED', /moved, removed or replaced/);
   await connection.close();
   expect(await contentsOf(live)).toEqual(['saved']);
-  expect(await contentsOf(aside)).toEqual(confirmed);
+  // If background work noticed the move during a write, the send that failed may be stored.
+  expect([confirmed, [...confirmed, long]]).toContainEqual(await contentsOf(aside));
 });
 
 test('a store does not go on confirming sends into a directory that has been removed', async () => {

@@ -42,7 +42,7 @@ export class PacedCommits {
 
   /** Whether a commit of `sends` must go through `later`. */
   mustWait(sends: readonly Envelope[]): boolean {
-    if (this.#waiting > 0) return sends.length > 0;
+    if (this.#waiting > 0) return true;
     if (this.#router.subscriptions.size < MIN_FILTERS) return false;
     let tests = 0;
     for (let i = 0; i < sends.length && tests <= MAX_TESTS_AT_ONCE; i++) {
@@ -53,7 +53,7 @@ export class PacedCommits {
 
   /** Calls `commit` once the filters are tested. Rejects with BUSY if too much is waiting already. */
   async later(sends: readonly Envelope[], commit: () => Promise<void>): Promise<void> {
-    if (this.#waitingBytes > MAX_WAITING_BYTES) {
+    if (sends.length > 0 && this.#waitingBytes > MAX_WAITING_BYTES) {
       const message =
         "Too many sends are waiting to be matched against their topic's selectors. Await earlier sends before making more.";
       throw new SpoolError('BUSY', message);
@@ -79,6 +79,13 @@ export class PacedCommits {
       if (slice.isOver()) await slice.next();
       return subscribe();
     });
+  }
+
+  /** Starts `call` once the earlier calls have been passed to the store. */
+  async afterWaiting<T>(call: () => Promise<T>): Promise<T> {
+    if (this.#waiting === 0) return call();
+    const { result } = await this.#inOrder(async () => ({ result: call() }));
+    return result;
   }
 
   #inOrder<T>(task: (slice: TimeSlice) => Promise<T>): Promise<T> {

@@ -134,7 +134,7 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
         await consumerGroups.nextTurn();
         return feed;
       }),
-    unsubscribe: (name) => connection.call(() => subscriptions.unsubscribe(clientId, name)),
+    unsubscribe: (name) => connection.call(() => paced.afterWaiting(() => subscriptions.unsubscribe(clientId, name))),
     async *browse(from, selection) {
       const selector = compileSelection(selection);
       const { offset = 0, lastOffset = selection.offset ?? Infinity } = selection;
@@ -153,7 +153,7 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
         const tracker = await services.finder.findQueue(from);
         return tracker && get(tracker, ref);
       }),
-    cancel: (from, ref) => connection.call(() => committer.cancel(from, ref)),
+    cancel: (from, ref) => connection.call(() => paced.afterWaiting(() => committer.cancel(from, ref))),
     async createTemporaryQueue(key) {
       const log = temporaryQueues.create(key, connection.temporaryQueues);
       connection.temporaryQueues.add(log);

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { topic } from '../../../src/index.js';
-import { range } from '../../support/messages.js';
-import { drained, onMachine } from '../../support/simulated/rig.js';
+import { type Connection, topic } from '../../../src/index.js';
+import { range, take } from '../../support/messages.js';
+import { type Rig, drained, onMachine } from '../../support/simulated/rig.js';
+import { rejectsWith } from '../../support/temp.js';
 
 const SUBSCRIPTIONS = 200;
 const optionsOf = (i: number) => ({ subscription: `${i}`, selector: `n >= ${i}` });
@@ -45,4 +46,34 @@ test('each of many subscriptions gets exactly what it selects, from runs of any 
       const got = (await drained(connection, topic('t.>'), selecting(i))) as number[];
       expect(got.sort((a, b) => a - b)).toEqual(range(400).filter((n) => bitsOf(n)[`bit${i % 8}`] === (i >> 3) % 2));
     }
+  }));
+
+/** Makes the connection's next calls wait. */
+function subscribeSlowly(rig: Rig, connection: Connection) {
+  const session = connection.createSession('individual');
+  rig.machine.clock.readingMs = 1;
+  return Promise.all(range(SUBSCRIPTIONS).map((i) => session.createConsumer(topic('t'), optionsOf(i))));
+}
+
+test('an acknowledgement is not stored before an earlier send that waits', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    await connection.send('in', 'job');
+    const [job] = await take(await connection.createSession('individual').createConsumer('in'), 1);
+    void subscribeSlowly(rig, connection);
+    void connection.send('out', 'result');
+    await job.ack();
+    expect(await drained(await rig.restart(), 'out')).toEqual(['result']);
+  }));
+
+test('a cancel and an unsubscribe see the earlier calls that wait', () =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const [, , isCancelled] = await Promise.all([
+      subscribeSlowly(rig, connection),
+      connection.send('q', 'reminder', { key: 'k' }),
+      connection.cancel('q', { key: 'k' }),
+      rejectsWith(connection.createSession('individual').unsubscribe(`${SUBSCRIPTIONS - 1}`), 'ILLEGAL_STATE'),
+    ]);
+    expect(isCancelled).toBe(true);
   }));

@@ -218,6 +218,8 @@ export async function createBroker(
   }
 
   await members.takeOver();
+  // The temporary queues of the members did not exist when the participant was made.
+  if (members.size > 0) participant.blockPrepared();
   scheduler.start();
   return { connect, releaseDead: () => members.releaseDead(), close };
 }

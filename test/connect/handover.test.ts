@@ -225,6 +225,19 @@ test.each(HEIRS)('a prepared transaction, a request and a browser go on when %s'
   expect((await reply).body).toBe('ping');
 });
 
+test('a prepared message of a temporary queue is not delivered again after a handover', async () => {
+  const directory = tempDirectory();
+  const [holder, worker] = [await share(directory), await shareAsleep(directory)];
+  const session = worker.createSession('transacted');
+  const replies = await session.createTemporaryQueue();
+  await worker.sendBatch(replies, [{ body: 'prepared' }, { body: 'free' }]);
+  const consumer = await session.createConsumer(replies);
+  await consumer.receive();
+  await session.prepare('x');
+  await handOver(directory, holder, worker, true);
+  expect(bodies(await drain(consumer))).toEqual(['free']);
+});
+
 test.each([
   ['do not fit in the socket', 4_000_000],
   ['are discarded by a write to the closed socket', 1],

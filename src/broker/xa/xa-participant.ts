@@ -50,9 +50,16 @@ export class XaParticipant {
     this.#committer = committer;
     this.#redelivery = redelivery;
     this.#errors = errors;
+    this.blockPrepared();
     for (const prepared of store.catalog.prepared.values()) {
-      this.#forEachAck(prepared, (tracker, offset) => tracker.block(offset, groupOf(tracker, offset)));
       committer.preparedKeys.add(prepared.xid, this.#readHolders(prepared));
+    }
+  }
+
+  /** Keeps the messages of the stored transactions from consumers. A message that is blocked already stays blocked. */
+  blockPrepared(): void {
+    for (const prepared of this.#store.catalog.prepared.values()) {
+      this.#forEachAck(prepared, (tracker, offset) => tracker.block(offset, groupOf(tracker, offset)));
     }
   }
 

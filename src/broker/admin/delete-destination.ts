@@ -8,6 +8,7 @@ import { WriteBatch } from '../../store/api/write-batch.js';
 import type { ConsumerGroup } from '../delivery/consumer-group.js';
 import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { DeliveryTracker } from '../delivery/delivery-tracker.js';
+import type { PolicyEnforcer } from '../lifecycle/policy-enforcer.js';
 import type { Router } from '../routing/router.js';
 import type { Subscription } from '../routing/subscription.js';
 import { noDestination } from './backlog-finder.js';
@@ -16,6 +17,7 @@ export interface DeletionServices {
   readonly store: MessageStore;
   readonly router: Router;
   readonly consumerGroups: ConsumerGroups;
+  readonly enforcer: PolicyEnforcer;
 }
 
 /**
@@ -52,6 +54,8 @@ export async function deleteDestination(
     await write;
   } catch (error) {
     if (!log?.isDeleted) setDeleted(false);
+    // A sweep that met the deleted log has set no timer for the next one.
+    if (log?.isDeleted === false && store.failure === undefined) services.enforcer.enforce(log);
     throw error;
   }
   // A wildcard subscription lives on, and retries in this topic must not hold up its message groups.

@@ -10,6 +10,7 @@ import { PlanTickets } from './admin/plan-tickets.js';
 import { Committer } from './commit/committer.js';
 import { ConsumerGroups } from './delivery/consumer-groups.js';
 import type { DeliveryGate } from './delivery/delivery-gate.js';
+import type { LocalDelivery } from './delivery/local-delivery.js';
 import { ErrorReporter } from './error-reporter.js';
 import { type Liveness, Members } from './handover/members.js';
 import { DeadLetters } from './lifecycle/dead-letters.js';
@@ -30,8 +31,6 @@ import { CloseWatch } from './provider/close-watch.js';
 import { coordinationProvider } from './provider/coordination-provider.js';
 import { LocalConnection } from './provider/local-connection.js';
 import { messagingProvider } from './provider/messaging-provider.js';
-import { scheduleProvider } from './provider/schedule-provider.js';
-import { xaProvider } from './provider/xa-provider.js';
 import { Router } from './routing/router.js';
 import { Scheduler } from './schedules/scheduler.js';
 import { XaParticipant } from './xa/xa-participant.js';
@@ -106,7 +105,7 @@ export async function createBroker(
   const [settingsMutex, removalMutex, metadataMutex] = [new Mutex(), new Mutex(), new Mutex()];
   const tickets = new PlanTickets(store.clock);
   const claims = new Set<string>();
-  const shared = { store, clock: store.clock, router, consumerGroups, committer, finder };
+  const shared = { store, router, consumerGroups, committer, finder, enforcer, subscriptions };
 
   const openConnection = (clientId: string | undefined, idPrefix: IdPrefix): LocalConnection =>
     new LocalConnection(clientId, idPrefix, claims, errors);
@@ -170,27 +169,17 @@ export async function createBroker(
     }
     refCount.enter();
     const provider: LocalProvider = {
-      ...messagingProvider(connection, {
-        ...shared,
-        gates,
-        redelivery,
-        enforcer,
-        subscriptions,
-        slowSubscribers,
-        temporaryQueues,
-      }),
-      ...xaProvider(connection, participant),
-      ...scheduleProvider(connection, scheduler),
+      ...messagingProvider(connection, { ...shared, gates, redelivery, slowSubscribers, temporaryQueues }),
       ...bridgeProvider(connection, store),
       ...coordinationProvider(connection, store, metadataMutex),
-      ...adminProvider(connection, {
-        ...shared,
-        subscriptions,
-        enforcer,
-        tickets,
-        settingsMutex,
-        removalMutex,
-      }),
+      ...adminProvider(connection, { ...shared, tickets, settingsMutex, removalMutex }),
+      prepare: (xid, sends, acks) =>
+        connection.call(() => participant.prepare(xid, sends, acks as readonly LocalDelivery[], connection.clientId)),
+      settle: (xid, outcome, release) => connection.call(() => participant.settle(xid, outcome, release)),
+      listPrepared: () => connection.call(() => participant.list()),
+      schedule: (name, spec, allowed) => connection.call(() => scheduler.set(name, spec, allowed)),
+      unschedule: (name, allowed) => connection.call(() => scheduler.delete(name, allowed)),
+      schedules: () => connection.call(() => scheduler.list()),
       storeId: store.catalog.storeId,
       capabilities: CAPABILITIES,
       idPrefix,

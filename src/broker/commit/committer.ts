@@ -24,11 +24,10 @@ const EMPTY_COMMITS_PER_TURN = 1024;
 const REFUSALS_PER_TURN = 16;
 
 /** Builds and commits transactions. */
-export class Committer {
+export class Committer implements KeyServices {
   readonly inFlightKeys: InFlightKeys = new InFlightKeys();
   readonly preparedKeys: PreparedKeys = new PreparedKeys();
   readonly consumerGroups: ConsumerGroups;
-  readonly #keyServices: KeyServices;
   readonly #store: MessageStore;
   readonly #router: Router;
   readonly #errors: ErrorReporter;
@@ -41,11 +40,10 @@ export class Committer {
     this.#router = router;
     this.consumerGroups = consumerGroups;
     this.#errors = errors;
-    this.#keyServices = { inFlightKeys: this.inFlightKeys, preparedKeys: this.preparedKeys, consumerGroups };
   }
 
   begin(): TransactionBuilder {
-    return new TransactionBuilder(this.#store, this.#router, this.#keyServices);
+    return new TransactionBuilder(this.#store, this.#router, this);
   }
 
   /** Routes an application's transaction, and writes nothing. Throws QUEUE_FULL or CONFLICT. */
@@ -99,9 +97,9 @@ export class Committer {
   #withoutWaiting(sends: readonly Envelope[], write: Promise<void>): Promise<void> {
     if (this.#store.pendingBytes > MAX_UNAWAITED_BYTES || this.#store.replica?.isLeased === false) return write;
     for (const { destination } of sends) {
-      const { log, subscribers } = this.#router.to(destination);
+      const { log, matcher } = this.#router.to(destination);
       if (log?.queue !== undefined) this.consumerGroups.of(log).setBarrier(write);
-      for (const { spec } of subscribers) this.consumerGroups.of(spec).setBarrier(write);
+      for (const { spec } of matcher.subscriptions) this.consumerGroups.of(spec).setBarrier(write);
     }
     if (write !== this.#lastUnawaited) write.catch((cause: unknown) => this.#errors.reportDropped(cause));
     this.#lastUnawaited = write;

@@ -1,7 +1,7 @@
 import type { Envelope } from '../../model/envelope.js';
 import { SpoolError } from '../../model/errors.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../../model/provider.js';
-import { type Clock, yieldTurn } from '../../platform/clock.js';
+import { yieldTurn } from '../../platform/clock.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import type { MessageStore } from '../../store/api/message-store.js';
 import { Mutex } from '../../util/mutex.js';
@@ -24,7 +24,6 @@ const WAITING_OVERHEAD_BYTES = 8 * MESSAGE_OVERHEAD_BYTES;
 export class PacedCommits {
   readonly #store: MessageStore;
   readonly #router: Router;
-  readonly #clock: Clock;
   readonly #clientId: string | undefined;
   #waiting: number = 0;
   #waitingBytes: number = 0;
@@ -33,10 +32,9 @@ export class PacedCommits {
   /** Counts the time from the first costly call of this turn of the event loop. */
   #slice: TimeSlice | undefined = undefined;
 
-  constructor(store: MessageStore, router: Router, clock: Clock, clientId: string | undefined) {
+  constructor(store: MessageStore, router: Router, clientId: string | undefined) {
     this.#store = store;
     this.#router = router;
-    this.#clock = clock;
     this.#clientId = clientId;
   }
 
@@ -68,7 +66,7 @@ export class PacedCommits {
     await write;
     // Applying a large commit has taken most of this turn, and the caller may now encode another. The first yield may
     // end before timers and I/O have had a turn.
-    if (sends.length >= MANY_SENDS) await yieldTurn(this.#clock).then(() => yieldTurn(this.#clock));
+    if (sends.length >= MANY_SENDS) await yieldTurn(this.#store.clock).then(() => yieldTurn(this.#store.clock));
   }
 
   /** Calls `subscribe` at once, unless this turn has spent its time. Later sends then wait for it. */
@@ -95,8 +93,8 @@ export class PacedCommits {
   }
 
   #sliceOfTurn(): TimeSlice {
-    if (this.#slice === undefined) this.#clock.defer(() => (this.#slice = undefined));
-    return (this.#slice ??= new TimeSlice(this.#clock));
+    if (this.#slice === undefined) this.#store.clock.defer(() => (this.#slice = undefined));
+    return (this.#slice ??= new TimeSlice(this.#store.clock));
   }
 
   async #matchAhead(sends: readonly Envelope[], slice: TimeSlice): Promise<void> {

@@ -67,7 +67,7 @@ export class TransactionBuilder extends WriteBatch {
     const mayRepeat = envelope.isBridged || envelope.dedupId !== undefined || envelope.holdsKey;
     if (mayRepeat && !this.#admit(route, envelope)) return;
     if (route.destination.kind === 'queue') return this.add(route, envelope);
-    const subscribers = route.subscribersOf(envelope, clientId);
+    const subscribers = route.matcher.match(envelope, clientId);
     if (subscribers !== undefined) this.add(route, envelope, subscribers);
   }
 

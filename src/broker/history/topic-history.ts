@@ -52,11 +52,6 @@ export async function purgeHistory(
   const slice = new TimeSlice(store.clock, store);
   let count = 0;
   let batch = new WriteBatch();
-  const flush = async (): Promise<void> => {
-    const full = batch;
-    batch = new WriteBatch();
-    if (!full.isEmpty) await store.commit(full, Durability.policy);
-  };
   for (const retained of retainedBy(topics)) {
     const { log, unacked } = retained;
     if (selector === undefined) {
@@ -67,12 +62,15 @@ export async function purgeHistory(
     for (const offset of unacked.values(0, log.end)) {
       if (selector(store.read(log, offset, false))) {
         batch.remove(retained, Reason.purged, offset);
-        if (++count % MESSAGES_PER_REMOVAL === 0) await flush();
+        if (++count % MESSAGES_PER_REMOVAL === 0) {
+          await store.commit(batch, Durability.policy);
+          batch = new WriteBatch();
+        }
       }
       if (slice.isOver()) await slice.next();
     }
   }
-  await flush();
+  if (!batch.isEmpty) await store.commit(batch, Durability.policy);
   return count;
 }
 

@@ -107,14 +107,12 @@ export function adminProvider(connection: LocalConnection, services: AdminServic
         if (!isPaused) consumerGroups.wakeAll();
       }),
     deleteDestination: (destination, force) =>
-      connection.call(() =>
-        removalMutex.run(async () => {
-          await enforcer.drain();
-          await deleteDestination(services, destination, force);
-          // A queue that was created again meanwhile had the pause of the old one until now.
-          if (store.catalog.findLog(destination) !== undefined) consumerGroups.wakeAll();
-        }),
-      ),
+      alone(async () => {
+        await enforcer.drain();
+        await deleteDestination(services, destination, force);
+        // A queue that was created again meanwhile had the pause of the old one until now.
+        if (store.catalog.findLog(destination) !== undefined) consumerGroups.wakeAll();
+      }),
     plan: (change) =>
       alone(async () => {
         const { apply, bytes, ...impact } = await plan(services, change, connection);

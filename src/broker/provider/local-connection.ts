@@ -5,7 +5,7 @@ import { TaskGroup } from '../../util/task-group.js';
 import type { ErrorReporter } from '../error-reporter.js';
 import type { ConnectionIdentity } from '../lifecycle/subscriptions.js';
 
-/** What the broker keeps for one connection. The four parts of its provider share it. */
+/** What the broker keeps for one connection. The parts of its provider share it. */
 export class LocalConnection implements ConnectionIdentity {
   readonly clientId: string | undefined;
   readonly idPrefix: IdPrefix;

@@ -2,7 +2,6 @@ import type { Destination } from '../../model/destination.js';
 import type { Envelope } from '../../model/envelope.js';
 import { SpoolError, ignore } from '../../model/errors.js';
 import type { Delivery, Feed, MessagingProvider } from '../../model/provider.js';
-import type { Clock } from '../../platform/clock.js';
 import { compileSelection, compileSelector } from '../../selector/selector.js';
 import type { MessageStore } from '../../store/api/message-store.js';
 import { type BacklogFinder, isHistory } from '../admin/backlog-finder.js';
@@ -35,7 +34,6 @@ type Commit = (
 ) => Promise<void>;
 
 export interface MessagingServices {
-  readonly clock: Clock;
   readonly store: MessageStore;
   readonly router: Router;
   readonly consumerGroups: ConsumerGroups;
@@ -55,7 +53,7 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
   const releaseUnseen = (taken: readonly LocalDelivery[]): void =>
     void redelivery.release(taken, { outcome: 'unseen' }).catch(ignore);
 
-  const paced = new PacedCommits(services.store, router, services.clock, clientId);
+  const paced = new PacedCommits(services.store, router, clientId);
   const commitNow: Commit = (sends, acks, isTransaction, lazy) =>
     committer.commit(isTransaction ? router.withoutDeleted(sends) : sends, acks as LocalDelivery[], clientId, lazy);
   const commitLater: Commit = (sends, ...rest) =>

@@ -1,12 +1,9 @@
 import { type Destination, formatDestination } from '../../model/destination.js';
-import type { Envelope } from '../../model/envelope.js';
 import { SpoolError } from '../../model/errors.js';
 import type { Policy } from '../../model/policy.js';
 import type { ReadonlyLog } from '../../store/api/catalog.js';
 import type { MessageStore } from '../../store/api/message-store.js';
-import type { SubscriberSet } from '../../store/api/write-batch.js';
 import type { SubscriptionMatcher } from './subscription-matcher.js';
-import type { Subscription } from './subscription.js';
 
 /** What every send to one destination needs to know. It is computed once. */
 export class Route {
@@ -25,15 +22,6 @@ export class Route {
     this.cap = capOf(destination, policy);
     this.log = log;
     this.matcher = matcher;
-  }
-
-  /** The subscriptions that get a message of this topic. Undefined if the message need not be stored. */
-  subscribersOf(envelope: Envelope, clientId: string | undefined): SubscriberSet | undefined {
-    return this.matcher.match(envelope, clientId);
-  }
-
-  get subscribers(): readonly Subscription[] {
-    return this.matcher.subscriptions;
   }
 
   /** The JSON text `[destination, dedupId]`, which is how the store keeps it. */

@@ -2,7 +2,7 @@ import { Envelope } from '../../model/envelope.js';
 import { MESSAGE_OVERHEAD_BYTES } from '../../model/provider.js';
 import { Content } from '../../model/codec/content.js';
 import type { ReadonlyAckState, ReadonlyLog } from './catalog.js';
-import type { Command, HintRecord, Reason, SubscriptionSpec } from './commands.js';
+import { type Command, type HintRecord, type Reason, type SubscriptionSpec, extendBounds } from './commands.js';
 
 /** Who gets a topic's message. The store caches its encoding, so reuse the object while the set is the same. */
 export interface SubscriberSet {
@@ -87,11 +87,8 @@ export class WriteBatch {
       return this;
     }
     const last = this.removals[this.removals.length - 1];
-    const { bounds } = last;
-    if (last.ackState !== ackState || last.reason !== reason)
-      this.removals.push({ ackState, reason, bounds: [from, to] });
-    else if (bounds[bounds.length - 1] === from) bounds[bounds.length - 1] = to;
-    else bounds.push(from, to);
+    if (last.ackState === ackState && last.reason === reason) extendBounds(last.bounds, from, to);
+    else this.removals.push({ ackState, reason, bounds: [from, to] });
     return this;
   }
 

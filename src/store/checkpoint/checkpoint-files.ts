@@ -6,7 +6,7 @@ import { readBytes, syncDirectory, systemCode, withFile, writeFile } from '../..
 import type { Platform } from '../../platform/platform.js';
 import { TimeSlice } from '../../platform/time-slice.js';
 import { CHECKPOINT_NAMES, CHECKPOINT_TEMP_NAME } from '../format/file-names.js';
-import { type Checkpoint, loadCheckpoint } from './checkpoint.js';
+import { type Checkpoint, decodeSections } from './checkpoint.js';
 
 /** Replaces both copies, each atomically. They are durable when this resolves. */
 export async function writeCheckpoint(disk: Disk, directory: string, bytes: Buffer): Promise<void> {
@@ -37,7 +37,7 @@ export async function readCheckpoints({ disk, clock }: Platform, directory: stri
       const bytes = withFile(disk, path, (file) => readBytes(file, 0, file.size()));
       agree = newest?.bytes.equals(bytes) ?? false;
       if (agree) continue;
-      const checkpoint = await loadCheckpoint(bytes, path, new TimeSlice(clock));
+      const checkpoint = await new TimeSlice(clock).run(decodeSections(bytes, path));
       if (newest === undefined || checkpoint.sequence > newest.checkpoint.sequence) newest = { checkpoint, bytes };
     } catch (error) {
       if (systemCode(error) === 'ENOENT') damage.push(corrupt(path, 0, 'the file is missing'));

@@ -103,12 +103,8 @@ export function decodeCheckpoint(bytes: Buffer, path: string): Checkpoint {
   return runNow(decodeSections(bytes, path));
 }
 
-/** As `decodeCheckpoint`, in time slices. */
-export function loadCheckpoint(bytes: Buffer, path: string, slice: TimeSlice): Promise<Checkpoint> {
-  return slice.run(decodeSections(bytes, path));
-}
-
-function* decodeSections(bytes: Buffer, path: string): Generator<void, Checkpoint> {
+/** As `decodeCheckpoint`, but it yields before each section. */
+export function* decodeSections(bytes: Buffer, path: string): Generator<void, Checkpoint> {
   if (bytes.length < HEADER_BYTES || !bytes.subarray(0, 8).equals(MAGIC))
     throw corrupt(path, 0, 'its header is damaged');
   if (bytes.readUInt32LE(20) !== crc32(bytes.subarray(0, 20))) throw corrupt(path, 0, 'its header fails its checksum');

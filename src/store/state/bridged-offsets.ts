@@ -1,6 +1,7 @@
 import { CHUNK_BITS } from '../../util/bitmap.js';
 import { OffsetSet } from '../../util/offset-set.js';
 import type { ReadonlyBridgedOffsets } from '../api/catalog.js';
+import { extendBounds } from '../api/commands.js';
 
 /** The offsets that have arrived from one source. Its size follows the gaps above `settled`, and not the traffic. */
 export class BridgedOffsets implements ReadonlyBridgedOffsets {
@@ -22,9 +23,7 @@ export class BridgedOffsets implements ReadonlyBridgedOffsets {
     const found: number[] = [];
     for (let offset = rest.next(0), base; offset < Infinity; offset = rest.next(base + CHUNK_BITS)) {
       base = offset - (offset % CHUNK_BITS);
-      if (!this.#isComplete(base)) continue;
-      if (found.at(-1) === base) found[found.length - 1] += CHUNK_BITS;
-      else found.push(base, base + CHUNK_BITS);
+      if (this.#isComplete(base)) extendBounds(found, base, base + CHUNK_BITS);
     }
     for (let i = 0; i < found.length; i += 2) this.#moveToRuns(found[i], found[i + 1]);
   }

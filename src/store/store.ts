@@ -67,6 +67,7 @@ export class Store implements MessageStore {
   readonly recovery: RecoveryStats;
   readonly replica: Replica | undefined;
   readonly keys: MessageKeys;
+  isSyncedForClose: boolean = false;
 
   readonly #state: StoreState;
   readonly #machine: StateMachine;
@@ -353,6 +354,7 @@ export class Store implements MessageStore {
       if (this.isReadOnly) return;
       await this.replica?.finishUpkeep();
       await this.#journal.trim();
+      this.isSyncedForClose = true;
       const last = this.#scheduler.runExclusively(async () => {
         await this.#journal.recycler.discard().catch(ignore);
         await this.#checkpointer.writeIndexes().catch(ignoreNoRoom);

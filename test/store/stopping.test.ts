@@ -138,3 +138,13 @@ test.each([
     await rejectsWith(rig.open(), 'CORRUPT', finding);
   }),
 );
+
+test('a close rejects if the store stops while it waits for an earlier write', () =>
+  onMachine({ fsync: 'never' }, async (rig) => {
+    const connection = await rig.open();
+    await connection.send('q', 'unsynced');
+    rig.failNext('write', /\.seg$/, { error: 'EIO' });
+    const sent = rejectsWith(connection.send('q', 'refused'), 'IO_FAILED');
+    await rejectsWith(connection.close(), 'IO_FAILED');
+    await sent;
+  }));

@@ -28,7 +28,7 @@ export class CloseWatch {
     return this.#gaveUp.promise;
   }
 
-  /** Settles as `closing` does, but rejects if the replica may lack what the store had accepted. */
+  /** Settles as `closing` does, but rejects if the disk or the replica may lack what the store had accepted. */
   async run(closing: Promise<void>): Promise<void> {
     try {
       await Promise.race([closing, this.#gaveUp.promise]);
@@ -38,9 +38,10 @@ export class CloseWatch {
       this.#isOver = true;
       for (const end of this.#ends.splice(0)) end();
     }
-    const { failure } = this.#store;
+    const { failure, isSyncedForClose } = this.#store;
     if (this.#error !== undefined) throw this.#error;
-    if (!this.#hadFailed && hasCode(failure, 'FENCED')) throw failure;
+    const mayHaveLost = hasCode(failure, 'FENCED') || (hasCode(failure, 'IO_FAILED') && !isSyncedForClose);
+    if (mayHaveLost && !this.#hadFailed) throw failure;
   }
 
   async #giveUp(error: SpoolError): Promise<void> {

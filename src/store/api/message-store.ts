@@ -54,6 +54,8 @@ export interface MessageStore {
   readonly isReadOnly: boolean;
   /** Set once the store has failed or closed. */
   readonly failure: SpoolError | undefined;
+  /** Set once `close` has synced every write. A later failure loses nothing. */
+  readonly isSyncedForClose: boolean;
   listen(listener: StoreListener): void;
 
   /**

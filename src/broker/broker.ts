@@ -8,6 +8,7 @@ import { Mutex } from '../util/mutex.js';
 import { BacklogFinder } from './admin/backlog-finder.js';
 import { PlanTickets } from './admin/plan-tickets.js';
 import { Committer } from './commit/committer.js';
+import { PacedCommits } from './commit/paced-commits.js';
 import { ConsumerGroups } from './delivery/consumer-groups.js';
 import type { DeliveryGate } from './delivery/delivery-gate.js';
 import type { LocalDelivery } from './delivery/local-delivery.js';
@@ -108,7 +109,7 @@ export async function createBroker(
   const shared = { store, router, consumerGroups, committer, finder, enforcer, subscriptions };
 
   const openConnection = (clientId: string | undefined, idPrefix: IdPrefix): LocalConnection =>
-    new LocalConnection(clientId, idPrefix, claims, errors);
+    new LocalConnection(clientId, idPrefix, claims, errors, new PacedCommits(store, router, clientId));
   async function closeConnection(connection: LocalConnection): Promise<void> {
     await Promise.all(Array.from(connection.temporaryQueues, (log) => temporaryQueues.delete(log)));
     await store.drain().catch(ignore);

@@ -80,10 +80,8 @@ export class PacedCommits {
   }
 
   /** Starts `call` once the earlier calls have been passed to the store. */
-  async afterWaiting<T>(call: () => Promise<T>): Promise<T> {
-    if (this.#waiting === 0) return call();
-    const { result } = await this.#inOrder(async () => ({ result: call() }));
-    return result;
+  afterWaiting<T>(call: () => Promise<T>): Promise<T> {
+    return this.#waiting === 0 ? call() : this.#inOrder(async () => ({ result: call() })).then(({ result }) => result);
   }
 
   #inOrder<T>(task: (slice: TimeSlice) => Promise<T>): Promise<T> {

@@ -2,6 +2,7 @@ import { SpoolError, show } from '../../model/errors.js';
 import type { IdPrefix } from '../../model/ids.js';
 import type { ReadonlyLog } from '../../store/api/catalog.js';
 import { TaskGroup } from '../../util/task-group.js';
+import type { PacedCommits } from '../commit/paced-commits.js';
 import type { ErrorReporter } from '../error-reporter.js';
 import type { ConnectionIdentity } from '../lifecycle/subscriptions.js';
 
@@ -10,16 +11,24 @@ export class LocalConnection implements ConnectionIdentity {
   readonly clientId: string | undefined;
   readonly idPrefix: IdPrefix;
   readonly errors: ErrorReporter;
+  readonly paced: PacedCommits;
   readonly calls: TaskGroup = new TaskGroup();
   readonly temporaryQueues: Set<ReadonlyLog> = new Set();
   readonly #claims: Set<string> = new Set();
   readonly #allClaims: Set<string>;
 
   /** `allClaims` has the claims of every connection to the store. Throws CONFLICT if `clientId` is in use. */
-  constructor(clientId: string | undefined, idPrefix: IdPrefix, allClaims: Set<string>, errors: ErrorReporter) {
+  constructor(
+    clientId: string | undefined,
+    idPrefix: IdPrefix,
+    allClaims: Set<string>,
+    errors: ErrorReporter,
+    paced: PacedCommits,
+  ) {
     this.clientId = clientId;
     this.idPrefix = idPrefix;
     this.errors = errors;
+    this.paced = paced;
     this.#allClaims = allClaims;
     if (clientId !== undefined) this.claim('clientId', clientId);
   }
@@ -29,9 +38,14 @@ export class LocalConnection implements ConnectionIdentity {
     return [...this.#claims].flatMap((claim) => (claim.startsWith('name:') ? claim.slice('name:'.length) : []));
   }
 
-  /** Starts `work` at once, converts its error for the caller, and makes `close` wait for it. */
+  /** Starts `work` at once, or after the connection's calls that wait for their turn, and tracks it. */
   call<T>(work: () => Promise<T>): Promise<T> {
-    return this.calls.add(work().catch((error: unknown) => Promise.reject(this.errors.toClientError(error))));
+    return this.track(this.paced.afterWaiting(work));
+  }
+
+  /** Converts the error of `work` for the caller, and makes `close` wait for it. */
+  track<T>(work: Promise<T>): Promise<T> {
+    return this.calls.add(work.catch((error: unknown) => Promise.reject(this.errors.toClientError(error))));
   }
 
   /** Takes a name that only one connection may have at a time. */

@@ -4,11 +4,11 @@ import { SpoolError, ignore } from '../../model/errors.js';
 import type { Delivery, Feed, MessagingProvider } from '../../model/provider.js';
 import { compileSelection, compileSelector } from '../../selector/selector.js';
 import type { MessageStore } from '../../store/api/message-store.js';
+import { DONE } from '../../util/deferred.js';
 import { type BacklogFinder, isHistory } from '../admin/backlog-finder.js';
 import { browse } from '../admin/browse.js';
 import { get } from '../admin/get.js';
 import type { Committer } from '../commit/committer.js';
-import { PacedCommits } from '../commit/paced-commits.js';
 import type { ConsumerGroup } from '../delivery/consumer-group.js';
 import type { ConsumerGroups } from '../delivery/consumer-groups.js';
 import type { DeliveryGate } from '../delivery/delivery-gate.js';
@@ -49,15 +49,13 @@ export interface MessagingServices {
 
 export function messagingProvider(connection: LocalConnection, services: MessagingServices): MessagingProvider {
   const { router, consumerGroups, committer, redelivery, enforcer, subscriptions, temporaryQueues } = services;
-  const { clientId, errors } = connection;
+  const { clientId, errors, paced } = connection;
   const releaseUnseen = (taken: readonly LocalDelivery[]): void =>
     void redelivery.release(taken, { outcome: 'unseen' }).catch(ignore);
 
-  const paced = new PacedCommits(services.store, router, clientId);
   const commitNow: Commit = (sends, acks, isTransaction, lazy) =>
     committer.commit(isTransaction ? router.withoutDeleted(sends) : sends, acks as LocalDelivery[], clientId, lazy);
-  const commitLater: Commit = (sends, ...rest) =>
-    connection.call(() => paced.later(sends, () => commitNow(sends, ...rest)));
+  const commitLater: Commit = (sends, ...rest) => connection.track(paced.later(sends, () => commitNow(sends, ...rest)));
   const commit: Commit = (sends, acks, isTransaction, lazy) =>
     paced.mustWait(sends)
       ? commitLater([...sends], [...acks], isTransaction, lazy)
@@ -127,17 +125,19 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
     release: (deliveries, how) => connection.call(() => redelivery.release(deliveries as LocalDelivery[], how)),
     policyOf: async (from) => router.policies.of(from),
     subscribe: (from, options) =>
-      connection.call(async () => {
-        const feed = await (from.kind === 'queue' ? consumeQueue : consumeTopic)(from, options);
-        await consumerGroups.nextTurn();
-        return feed;
-      }),
-    unsubscribe: (name) => connection.call(() => paced.afterWaiting(() => subscriptions.unsubscribe(clientId, name))),
+      connection.track(
+        (from.kind === 'queue' ? consumeQueue : consumeTopic)(from, options).then(async (feed) => {
+          await consumerGroups.nextTurn();
+          return feed;
+        }),
+      ),
+    unsubscribe: (name) => connection.call(() => subscriptions.unsubscribe(clientId, name)),
     async *browse(from, selection) {
       const selector = compileSelection(selection);
       const { offset = 0, lastOffset = selection.offset ?? Infinity } = selection;
       const range = [offset, lastOffset + 1] as const;
       const { store, finder } = services;
+      await paced.afterWaiting(() => DONE);
       try {
         yield* isHistory(from, selection)
           ? browseHistory(store, await finder.findTopics(from, false), selector, range)
@@ -151,7 +151,7 @@ export function messagingProvider(connection: LocalConnection, services: Messagi
         const tracker = await services.finder.findQueue(from);
         return tracker && get(tracker, ref);
       }),
-    cancel: (from, ref) => connection.call(() => paced.afterWaiting(() => committer.cancel(from, ref))),
+    cancel: (from, ref) => connection.call(() => committer.cancel(from, ref)),
     async createTemporaryQueue(key) {
       const log = temporaryQueues.create(key, connection.temporaryQueues);
       connection.temporaryQueues.add(log);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { type Connection, topic } from '../../../src/index.js';
 import { range, take } from '../../support/messages.js';
-import { type Rig, drained, onMachine } from '../../support/simulated/rig.js';
+import { type Rig, drained, onMachine, shown } from '../../support/simulated/rig.js';
 import { rejectsWith } from '../../support/temp.js';
 
 const SUBSCRIPTIONS = 200;
@@ -65,6 +65,20 @@ test('an acknowledgement is not stored before an earlier send that waits', () =>
     await job.ack();
     expect(await drained(await rig.restart(), 'out')).toEqual(['result']);
   }));
+
+test.each<[string, (connection: Connection) => Promise<unknown>]>([
+  ['a get', async (connection) => (await connection.get('q', { key: 'k' })) !== null],
+  ['a browser', async (connection) => (await shown(connection, 'q')).length === 1],
+  ['a purge', async (connection) => (await connection.admin.purge('q')) === 1],
+  ['the stats', async (connection) => (await connection.admin.stats()).queues[0]?.depth === 1],
+])('%s sees an earlier send that waits', (_, sees) =>
+  onMachine({}, async (rig) => {
+    const connection = await rig.open();
+    const earlier = [subscribeSlowly(rig, connection), connection.send('q', 'reminder', { key: 'k' })];
+    expect(await sees(connection)).toBe(true);
+    await Promise.all(earlier);
+  }),
+);
 
 test('a cancel and an unsubscribe see the earlier calls that wait', () =>
   onMachine({}, async (rig) => {

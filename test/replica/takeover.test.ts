@@ -288,3 +288,10 @@ describe("the last holder's directory", () => {
       expect(await shown(await site.host('b').open(), 'q')).toEqual(['one', 'two']);
     }));
 });
+
+test("a second connection that cannot read the directory's replica file gets IO_FAILED", () =>
+  onSite({}, async (site) => {
+    await site.host('a').open();
+    site.machine.drive.hook = ({ path }) => (path.endsWith('/replica') ? { error: 'EIO' } : undefined);
+    await rejectsWith(site.host('a').open(), 'IO_FAILED');
+  }));

@@ -7,6 +7,7 @@ import {
   readBytes,
   syncDirectory,
   syncFile,
+  toSpoolError,
   unlessMissing,
   withFile,
   writeAll,
@@ -52,7 +53,12 @@ export class HolderFile {
     this.#disk = disk;
     this.#directory = directory;
     const path = (this.#path = join(directory, REPLICA_NAME));
-    const bytes = unlessMissing(() => withFile(disk, path, (file) => readBytes(file, 0, 2 * COPY_BYTES)));
+    let bytes: Buffer | undefined;
+    try {
+      bytes = unlessMissing(() => withFile(disk, path, (file) => readBytes(file, 0, 2 * COPY_BYTES)));
+    } catch (error) {
+      throw toSpoolError(error, `read ${path}`);
+    }
     if (bytes === undefined) return;
     for (const copy of [0, 1]) {
       this.state = unseal(bytes.subarray(copy * COPY_BYTES, (copy + 1) * COPY_BYTES), SHAPE, path);

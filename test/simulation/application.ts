@@ -26,6 +26,7 @@ export interface Surroundings {
 export class Application {
   /** The handlers of the open listeners that have put one transaction behind another in their pipeline. */
   readonly pipelines = new Set<unknown>();
+  #atticPolls = 0;
 
   constructor(
     readonly process: SimulatedProcess,
@@ -208,8 +209,10 @@ export class Application {
         : connection.listenBatch(from.from, handle, { ...options, size, maxWait: 1 }),
     );
     if (!listener.ok) return;
+    if (from.name === 'attic') this.#atticPolls++;
     await sleep(process.clock, ms);
     await this.#try(() => listener.value.close());
+    if (from.name === 'attic') this.#atticPolls--;
     this.pipelines.delete(handle);
   }
 
@@ -244,6 +247,8 @@ export class Application {
     model.purges++;
     const result = await this.#try(() => this.connection.admin.purge('attic').catch(noneIfMissing));
     if (result.ok || REFUSALS.includes(result.code)) model.purges--;
+    // A poll that is under way may have taken any of them before the purge.
+    if (this.#atticPolls > 0) return;
     if (result.ok) for (const copy of doomed.filter(isUntouched)) model.confirm(this.#begin('purge', [], [copy]));
   }
 
@@ -299,7 +304,9 @@ export class Application {
     const consumer = await this.#try(() => session.createConsumer(from.from, from.options));
     if (!consumer.ok) return [];
     const askedAt = this.model.now();
+    if (from.name === 'attic') this.#atticPolls++;
     const batch = await this.#try(() => consumer.value.receiveBatch(count, { timeout: RECEIVE_MS }));
+    if (from.name === 'attic') this.#atticPolls--;
     return batch.ok ? batch.value.map((message) => [this.model.deliver(from, message, askedAt), message]) : [];
   }
 

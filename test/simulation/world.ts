@@ -166,6 +166,7 @@ export class World implements Surroundings {
   /** With the mishaps over: all that the store counts and shows can be received, and then nothing is left. */
   async drain(): Promise<void> {
     this.mishaps = undefined;
+    if (this.remote !== undefined) this.remote.bucket.hook = undefined;
     const application = await this.open();
     check(application !== undefined, () => 'The store does not open.');
     const { model } = this;

@@ -50,7 +50,7 @@ export class InFlightKeys {
   }
 }
 
-/** Finds the repeats among the sends of one transaction, and adds the records that will give away later ones. */
+/** Finds the duplicates among the sends of one transaction, and adds the records that identify later duplicates. */
 export class DuplicateDetector {
   readonly #store: MessageStore;
   readonly #pending: InFlightKeys;
@@ -131,9 +131,9 @@ export class DuplicateDetector {
   }
 
   /**
-   * The place whose offset tells a repeat: the first, unless the message returns to `to`, and then the one at which it
-   * last left `to`. Topics after the last queue do not count. They gave nothing up, so what comes back from them is an
-   * echo, and is told as it was when it came before.
+   * The place whose offset identifies a duplicate. That is the message's first place, unless the message returns to
+   * `to`. Then it is the place at which the message last left `to`. Topics copy messages and do not move them, so
+   * topic hops after the last queue are ignored.
    */
   #dedupOrigin(origin: Origin, to: Destination): Place {
     const { via } = origin;
@@ -148,7 +148,7 @@ export class DuplicateDetector {
     return origin;
   }
 
-  /** The id of the first is not kept, so a repeat resolves with its own. */
+  /** The id of the first message is not stored, so a duplicate resolves with its own id. */
   #checkPlace(envelope: Envelope, to: Destination, place: Place): string | undefined {
     const { offset } = place;
     const { bridgeOffsets } = this.#store.catalog;

@@ -246,10 +246,8 @@ export class Journal {
     this.#scheduled = false;
     if (this.#busy || this.failure !== undefined) return;
     const task = this.#tasks.shift();
-    const { batches } = this.accumulator;
     this.#busy = true;
-    const before = task?.() ?? (batches.length > 0 ? this.#hooks.beforeWrite(batches[0]) : undefined);
-    const work = before ?? (batches.length > 0 ? this.#flush(batches.shift() as Batch) : undefined);
+    const work = task === undefined ? this.#flushNext() : task();
     if (work === undefined) this.#finishStep();
     else void work.then(this.#finishStep);
   };
@@ -259,6 +257,13 @@ export class Journal {
     if (this.failure !== undefined) this.#stop(this.failure);
     else if (this.accumulator.batches.length > 0 || this.#tasks.length > 0) this.#schedule();
   };
+
+  /** A batch that must wait stays in the queue, where later transactions can still join it. */
+  #flushNext(): Promise<void> | undefined {
+    const { batches } = this.accumulator;
+    if (batches.length === 0) return undefined;
+    return this.#hooks.beforeWrite(batches[0]) ?? this.#flush(batches.shift() as Batch);
+  }
 
   /** Never throws or rejects. Returns undefined if it finished synchronously. */
   #flush(batch: Batch): Promise<void> | undefined {

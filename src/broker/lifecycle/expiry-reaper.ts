@@ -131,7 +131,8 @@ export class ExpiryReaper {
       const first = ackState.unacked.next(span.from);
       if (first >= span.to || (deadline === 'sent' && ackState.subscriptionId !== RETENTION_ID)) continue;
       // A tracker takes more memory than an idle queue does, so only a move to an expiry queue creates one.
-      const tracker = this.#consumerGroups[expiry === undefined ? 'findTracker' : 'trackerOf'](ackState);
+      const tracker =
+        expiry === undefined ? this.#consumerGroups.findTracker(ackState) : this.#consumerGroups.trackerOf(ackState);
       for (let found = rows.seek(first, span.to); found; found = rows.next()) {
         const { offset } = rows;
         const time = deadline === 'sent' ? rows.sent : rows.expiration;

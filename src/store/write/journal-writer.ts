@@ -6,7 +6,7 @@ import type { Envelope } from '../../model/envelope.js';
 import { type SpoolError, ignore } from '../../model/errors.js';
 import { parseId } from '../../model/ids.js';
 import { QUEUE_ID, RETENTION_ID, type ReadonlyLog } from '../api/catalog.js';
-import { type SubscriptionSpec, extendBounds } from '../api/commands.js';
+import { type Command, type SubscriptionSpec, extendBounds } from '../api/commands.js';
 import type { SubscriberSet, Removal, WriteBatch } from '../api/write-batch.js';
 import { type EncodedSubscribers, encodeSubscribers } from '../format/subscriber-set.js';
 import type { BatchEffects } from '../format/batch-effects.js';
@@ -101,16 +101,20 @@ export class JournalWriter {
 
   /** The ids of the logs that the effects of `batch` may change. */
   logsChangedBy(batch: Batch): ReadonlySet<number> | 'all' {
-    const logs = new Set<number | 'all' | undefined>();
+    const logs = new Set<number>();
+    const commands: Command[] = [];
     const sink: Omit<RecordSink, 'hint'> = {
       message: ({ log }) => logs.add(log),
       removal: (log) => logs.add(log),
       declaration: ignore,
-      command: (command) => logs.add(logChangedBy(command)),
+      command: (command) => commands.push(command),
     };
     this.#encoders.get(batch)?.effects.replay(sink, 0);
-    logs.delete(undefined);
-    return logs.has('all') ? 'all' : (logs as Set<number>);
+    for (const log of commands.map(logChangedBy)) {
+      if (log === 'all') return log;
+      if (log !== undefined) logs.add(log);
+    }
+    return logs;
   }
 
   /** Passes the effects of a confirmed write to `sink`. */
